@@ -1,0 +1,1 @@
+"""From a syntax tree to checked definitions: names, sums, safety, domains and strata."""

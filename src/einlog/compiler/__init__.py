@@ -1,0 +1,1 @@
+"""Lowering to the einsum graph, and the passes over it."""

@@ -1,0 +1,1 @@
+"""Keys, run-time tensors, files and frames."""

@@ -1,0 +1,51 @@
+"""Data as it arrives from a file, a frame or a program's own facts, before domains give its keys codes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Key: TypeAlias = str | int | float
+Codes: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = NDArray[Any]
+"""Keys of one kind: int64, float64, or an object array of `str`."""
+
+KeyKind: TypeAlias = Literal["string", "integer", "float"]
+
+
+def kind_of(keys: Keys) -> KeyKind:
+    return "integer" if keys.dtype.kind in "iub" else "float" if keys.dtype.kind == "f" else "string"
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """Keys, one a row. With `rows`, `keys` holds the distinct ones and `rows` says which each row has.
+
+    A column of a text file is `untyped`: whether `7` is a number depends on the other columns of its domain.
+    """
+
+    keys: Keys
+    rows: NDArray[np.integer[Any]] | None = None
+    untyped: bool = False
+    decimal_comma: bool = False
+
+    def __len__(self) -> int:
+        return len(self.keys if self.rows is None else self.rows)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """Entries listed row by row, perhaps with repeats. A relation has no `values`.
+
+    `origin` names the file or input in messages, and `line` gives a row's line there, counting from 1.
+    """
+
+    origin: str
+    count: int
+    columns: tuple[Column, ...]
+    values: NDArray[np.floating[Any]] | None = None
+    line: Callable[[int], int] | None = None

@@ -1,0 +1,1 @@
+"""The einsum graph and the instruction set."""

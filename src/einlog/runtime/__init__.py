@@ -1,0 +1,1 @@
+"""Compiled programs, binding, the plan cache and results."""

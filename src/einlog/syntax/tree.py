@@ -1,0 +1,256 @@
+"""The syntax tree: what was written, with no name resolved.
+
+Formulas and arithmetic share one family of nodes, since only analysis knows whether `f(x)` is an atom or a call.
+Sums, products and connectives are n-ary, so that a long one is not a deep one. Spans take no part in equality.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from einlog.diagnostics import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    span: Span | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Number(Node):
+    """Never negative: a minus sign is a `Negate`."""
+
+    value: int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Text(Node):
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Name(Node):
+    """A variable, a symbol, a scalar or `_`."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Array(Node):
+    """`[1, 2]`. Items are any expressions: numbers, arrays, or the strings of `columns=[...]`."""
+
+    items: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Apply(Node):
+    """`Name(...)`: an atom or a call. In `f(a, key=b)`, `key=b` is an option."""
+
+    name: str
+    arguments: tuple[Expression, ...]
+    options: tuple[tuple[str, Expression], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Node):
+    """`Name[...]`."""
+
+    name: str
+    arguments: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Dotted(Node):
+    """An index marked for normalising: `q.`."""
+
+    index: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Virtual(Node):
+    """An index marked as not stored. `*t+1` is `Virtual(t+1)`."""
+
+    index: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Slice(Node):
+    start: Expression | None
+    stop: Expression | None
+    step: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Group(Node):
+    """Parentheses, which decide where an index is summed. `(a, b)` is a group around an `And`."""
+
+    inner: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Negate(Node):
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Sum(Node):
+    """Two or more terms, each with the sign before it; the first sign is `+`."""
+
+    terms: tuple[tuple[Literal["+", "-"], Expression], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Product(Node):
+    """Two or more factors, applied left to right. The first operator, and juxtaposition, are `*`."""
+
+    factors: tuple[tuple[Literal["*", "/", "%"], Expression], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Power(Node):
+    base: Expression
+    exponent: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Compare(Node):
+    """A chain of `==` `!=` `<` `<=` `>` `>=`, or the single `=` that binds a key."""
+
+    operands: tuple[Expression, ...]
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Member(Node):
+    """`x in Domain`."""
+
+    element: Expression
+    domain: Name
+
+
+@dataclass(frozen=True, slots=True)
+class Not(Node):
+    operand: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class And(Node):
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or(Node):
+    parts: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Implies(Node):
+    premise: Expression
+    conclusion: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Quantified(Node):
+    """`exists x, y in Domain: body`. Each variable comes with the domain written straight after it, if any."""
+
+    quantifier: Literal["exists", "forall"]
+    variables: tuple[tuple[Name, Name | None], ...]
+    body: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Node):
+    """`name(i, j: body if guard)`: `sum`, `max`, `argmax`, `sample` and the like."""
+
+    name: str
+    variables: tuple[Name, ...]
+    body: Expression
+    guard: Expression | None = None
+
+
+Expression: TypeAlias = (
+    Number | Text | Name | Array | Apply | Index | Dotted | Virtual | Slice | Group | Negate | Sum | Product | Power
+    | Compare | Member | Not | And | Or | Implies | Quantified | Reduce
+)  # fmt: skip
+Head: TypeAlias = Name | Apply | Index
+
+
+@dataclass(frozen=True, slots=True)
+class Facts(Node):
+    """`Edge(A, B), Edge(B, C)`, and also the bare `X(p, t)` or `X[i, j]` that declares an input."""
+
+    atoms: tuple[Apply | Index, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule(Node):
+    head: Apply
+    body: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Equation(Node):
+    """The operator is as written: `=`, `+=`, `max=`, `min=`, `avg=` or `logsumexp=`. A file is read by one too."""
+
+    head: Head
+    operator: str
+    body: Expression
+    guard: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Write(Node):
+    """`"out.csv" = Path(x, y)`, or with options `table("out.csv", header=false) = Path(x, y)`."""
+
+    path: str
+    body: Expression
+    options: tuple[tuple[str, Expression], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class DomainDeclaration(Node):
+    """`domain D = size`, `domain D = {elements}` or `domain D`."""
+
+    name: str
+    size: Expression | None = None
+    elements: tuple[Expression, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TensorDeclaration(Node):
+    """`input`, `output` or `param`. The head's arguments name domains, or are sizes."""
+
+    role: Literal["input", "output", "param"]
+    head: Head
+    initial: Expression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Objective(Node):
+    """`minimize Loss with adam(lr=0.01), steps=200, batch Example=128, keep max Valid`."""
+
+    direction: Literal["minimize", "maximize"]
+    target: Name
+    optimiser: Apply | None = None
+    options: tuple[tuple[str, Expression], ...] = ()
+    batches: tuple[tuple[Name, Expression], ...] = ()
+    keep: tuple[Literal["min", "max"], Name] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LogicDeclaration(Node):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Query(Node):
+    """`text` is the query as written, without its `?`."""
+
+    body: Expression
+    text: str = field(default="", compare=False)
+
+
+Statement: TypeAlias = (
+    Facts | Rule | Equation | Write | DomainDeclaration | TensorDeclaration | Objective | LogicDeclaration | Query
+)

@@ -1,0 +1,1 @@
+"""The machine: registers, slots, dispatch, loops and tracing."""
