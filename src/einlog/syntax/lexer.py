@@ -1,0 +1,154 @@
+"""Cut program text into tokens, and decide where each statement ends.
+
+The lexer refuses nothing but an oversized program. What it cannot read becomes a `bad` token, which the parser reports
+on reaching it, so that one fault hides no other.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from einlog.diagnostics import ProgramError, Span
+
+MAX_CHARACTERS = 32_000_000
+KEYWORDS = frozenset({"and", "or", "not", "if", "exists", "forall"})
+OPENERS = frozenset("([{")
+CLOSERS = frozenset(")]}")
+
+_TYPESET = {"′": "'", "−": "-", "∗": "*"}
+_OPERAND_ENDS = CLOSERS | {"name", "number", "string"}
+_LINE_ENDS = _OPERAND_ENDS | {"bad"}
+# `\w` lacks the combining marks, so a name takes all that is not ASCII, and `stray_character` then judges it.
+_NAME_PART = r"[^\x00-/:-@\[-^`{-\x7f\s←]"
+_TOKEN = re.compile(
+    rf"""[^\S\n]*+(?:
+      (?P<number>(?:[0-9]++(?:\.[0-9]++|\.(?=[eE][-+]?[0-9]))?|(?<![\w)\]'"])\.[0-9]++)(?:[eE][-+]?[0-9]++)?)
+    | (?P<name>{_NAME_PART}++'*+)
+    | (?P<comment>(?://|\#)[^\n]*+|/\*(?s:.*?)\*/)
+    | (?P<symbol>[=!<>+]=|->|/(?!\*)|[-+*%^=<>!,;:.?()\[\]{{}}←])
+    | (?P<newline>\n|\Z)
+    | (?P<string>"(?:[^"\\\n]++|\\.)*+")
+    | (?P<bad>/\*(?s:.*)|".*|.)
+    )""",
+    re.VERBOSE,
+)
+
+
+@dataclass(slots=True)
+class Tokens:
+    """Tokens as parallel lists, which is much cheaper than an object each.
+
+    A kind is `name`, `call` (a name with a bracket straight after it), `number`, `string`, `bad`, `end` (of a
+    statement, with the text `.`, `?` or nothing), or else the keyword or symbol itself. The last token is an `end`.
+    """
+
+    file: str
+    source: str
+    lines: list[str]
+    line_starts: list[int]
+    kinds: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    stops: list[int] = field(default_factory=list)
+    comments: list[tuple[int, int]] = field(default_factory=list)
+
+    def span(self, first: int, last: int) -> Span:
+        """The place of the tokens from `first` to `last`, as far as their first line goes."""
+        start = self.starts[first]
+        number = bisect_right(self.line_starts, start)
+        line = self.lines[number - 1]
+        offset = start - self.line_starts[number - 1]
+        return Span(self.file, number, offset + 1, min(self.stops[last] - start, len(line) - offset) or 1, line)
+
+    def touches(self, position: int) -> bool:
+        """Whether a token follows the one before it with no space."""
+        return self.starts[position] == self.stops[position - 1]
+
+
+def stray_character(name: str) -> str | None:
+    """The first character that cannot stand where it does in a name."""
+    for position, character in enumerate(name.rstrip("'")):
+        category = unicodedata.category(character)
+        starts = category[0] == "L" or category == "Nl" or character == "_"
+        continues = category in ("Mn", "Mc", "Nd") or "₀" <= character <= "₉"
+        if not (starts or (position and continues)):
+            return character
+    return None
+
+
+def tokenise(source: str, file: str) -> Tokens:
+    if len(source) > MAX_CHARACTERS:
+        raise ProgramError(
+            f"the program has {len(source):,} characters, and the limit is {MAX_CHARACTERS:,}",
+            Span(file, 1, 1),
+            'move its data to files, and read them as in Edge(x, y) = "edges.tsv"',
+        )
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    lines = source.split("\n")
+    line_starts = [0, *accumulate(len(line) + 1 for line in lines[:-1])]
+    tokens = Tokens(file, source, lines, line_starts)
+    if unclosed := _scan(tokens, frozenset()):
+        # Such a bracket would swallow every later statement, and the faults in them.
+        tokens = Tokens(file, source, lines, line_starts)
+        _scan(tokens, unclosed)
+    return tokens
+
+
+def _scan(tokens: Tokens, ignored: frozenset[int]) -> frozenset[int]:
+    """Fill in the tokens, and return the offsets of the brackets left open. Those in `ignored` join no lines."""
+    kinds, texts, starts, stops = tokens.kinds, tokens.texts, tokens.starts, tokens.stops
+    plain = tokens.source
+    for typeset, typed in _TYPESET.items():
+        plain = plain.replace(typeset, typed)
+    brackets: list[tuple[int, bool]] = []  # The offset of each open one, and whether it holds indices.
+    previous = "end"
+    for match in _TOKEN.finditer(plain):
+        kind = match.lastgroup or "bad"
+        start, stop = match.span(kind)
+        text = plain[start:stop]
+        if kind == "symbol":
+            kind = text
+            if text in OPENERS:
+                if start not in ignored:
+                    brackets.append((start, previous == "call" and text == "["))
+            elif text in CLOSERS:
+                del brackets[-1:]
+            elif text in ".?" and not brackets:
+                kind = "end"
+            elif text == "." and not brackets[-1][1] and _is_bare_integer(tokens, start):
+                texts[-1], stops[-1] = texts[-1] + ".", stop
+                continue
+        elif kind == "name":
+            if text in KEYWORDS or (text == "in" and previous in _OPERAND_ENDS):
+                kind = text
+            elif not text.isascii() and stray_character(text := unicodedata.normalize("NFC", text)):
+                kind = "bad"
+            elif plain[stop : stop + 1] in ("(", "["):
+                kind = "call"
+        elif kind == "string":
+            text = tokens.source[start:stop]
+        elif kind in ("newline", "comment"):
+            if kind == "comment":
+                tokens.comments.append((start, stop))
+            if brackets or "\n" not in text or previous not in _LINE_ENDS:
+                continue
+            kind, text, start, stop = "end", "", stops[-1], stops[-1]
+        kinds.append(kind)
+        texts.append(text)
+        starts.append(start)
+        stops.append(stop)
+        previous = kind
+    kinds.append("end")
+    texts.append("")
+    starts.append(stops[-1] if stops else 0)
+    stops.append(starts[-1])
+    return frozenset(start for start, _ in brackets)
+
+
+def _is_bare_integer(tokens: Tokens, stop: int) -> bool:
+    """Whether an integer ends at this offset, so that a dot there makes `1.` as in NumPy."""
+    return tokens.kinds[-1] == "number" and tokens.stops[-1] == stop and tokens.texts[-1].isdigit()

@@ -1,0 +1,292 @@
+"""Parse program text into statements.
+
+The lexer and parser are written by hand. A small program must answer in a fraction of a second, process and all, and a
+parser generator spends much of that on its import and its tables, unless it loads them from a pickle. The grammar also
+leans on spacing (`A(b)`, `A (b)`) and on words that are reserved in one place only, which is a line of code here. Time
+is linear in the text.
+
+A program may have `lexer.MAX_CHARACTERS` characters, and a statement may nest `expressions.MAX_NESTING` deep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from einlog.diagnostics import ProgramError, raise_all
+from einlog.syntax import tree
+from einlog.syntax.cursor import quote
+from einlog.syntax.expressions import ExpressionParser
+from einlog.syntax.lexer import tokenise
+from einlog.syntax.tree import Expression, Statement
+
+_MAX_ERRORS = 100
+_PROJECTIONS = ("max", "min", "avg", "logsumexp")
+_ROLES: dict[str, Literal["input", "output", "param"]] = {"input": "input", "output": "output", "param": "param"}
+_DECLARATIONS = frozenset((*_ROLES, "domain", "logic", "minimize", "maximize"))
+_OPERATORS = "the operators of an equation are =, +=, max=, min=, avg= and logsumexp="
+
+
+def parse(source: str, file: str = "<program>") -> tuple[Statement, ...]:
+    """The statements of a program. Its faults are reported together, one a statement."""
+    return tuple(statement for statement, _ in StatementParser(tokenise(source, file)).statements())
+
+
+def parse_query(text: str, file: str = "<query>") -> tree.Query:
+    """One query, with or without its `?`."""
+    parser = StatementParser(tokenise(text, file))
+    query = parser.query()
+    parser.finish(query)
+    if parser.next_statement():
+        raise parser.unexpected("one query", "give each query on its own, or join them with a comma")
+    return query
+
+
+class StatementParser(ExpressionParser):
+    def statements(self) -> Iterator[tuple[Statement, range]]:
+        """Each statement with the positions of its tokens, less the one that ends it. Faults are raised last."""
+        errors: list[ProgramError] = []
+        while self.next_statement() and len(errors) < _MAX_ERRORS:
+            first = self.position
+            end = self.kinds.index("end", first)
+            try:
+                statement = self._statement(asks=self.texts[end] == "?")
+                self.finish(statement)
+            except ProgramError as error:
+                errors.append(error)
+                self.position, self.depth, self.deepest = end, 0, 0
+            else:
+                yield statement, range(first, end)
+            self.position = end + 1
+        raise_all(errors)
+
+    def next_statement(self) -> bool:
+        """Move to the next statement, if there is one."""
+        while self.position < len(self.kinds) and self.kind == "end" and self.text != "?":
+            self.position += 1
+        return self.position < len(self.kinds)
+
+    def finish(self, statement: Statement) -> None:
+        """Step over the end of a statement."""
+        if self.kind in (")", "]", "}"):
+            raise self.fault(f"this `{self.kind}` closes nothing", "remove it, or add the bracket that opens it")
+        if self.kind != "end" or (self.text == "?" and not isinstance(statement, tree.Query)):
+            raise self.unexpected("the end of the statement", self._advice_at_end(statement))
+        if self.text == "." and not isinstance(statement, tree.Facts):
+            self._check_dot(statement)
+        self.position += 1
+
+    def _advice_at_end(self, statement: Statement) -> str:
+        if self.kind != "if":
+            return "put each statement on a line of its own, or end each with `.`"
+        if isinstance(statement, tree.Equation):
+            return "an equation has one `if`: join its conditions with commas"
+        return "only an equation takes `if`: in a rule or a query, add the condition after a comma"
+
+    def _check_dot(self, statement: Statement) -> None:
+        """Refuse `np.exp(x)` and `A[i] . B[i]`, whose second halves would be statements of their own."""
+        after = self.position + 1
+        if self.kinds[after] == "end" or isinstance(statement, tree.Rule):
+            return
+        same_line = "\n" not in self.tokens.source[self.tokens.starts[after - 1] : self.tokens.starts[after]]
+        if self.tokens.touches(after) or (same_line and not self.tokens.touches(self.position)):
+            fix = "multiply with `*` or a space; to end a statement, put a space after the `.` and none before it"
+            raise self.fault("a `.` stands between two operands", fix)
+
+    def _statement(self, *, asks: bool) -> Statement:
+        first = self.position
+        if self._declares():
+            return self._declaration()
+        if asks:
+            return self.query()
+        if self.kind == "string":
+            return self._write(self.leaf(), (), first)
+        if self.kind not in ("name", "call"):
+            fix = "a statement starts with a name; to go on from the line above, end that line with an operator"
+            raise self.unexpected("a statement", fix)
+        head = self._head()
+        if self._arrow():
+            return self._rule(head, first)
+        if isinstance(head, tree.Apply) and self.kind == "=" and _names_file(head):
+            if head.name != "table":
+                fix = 'write "file" = ..., or table("file", header=false) = ... to give options'
+                raise ProgramError(f"`{head.name}` only reads files", head.span, fix)
+            return self._write(head.arguments[0], head.options, first)
+        if operator := self._operator():
+            return self._equation(head, operator, first)
+        return self._facts(head, first)
+
+    def query(self) -> tree.Query:
+        first = self.position
+        if self.kind == "call" and isinstance(self.application(), tree.Apply) and self._arrow():
+            fix = "remove the `?` and ask for the head on its own; to compare with a negative number, write `< -`"
+            raise ProgramError("a rule is not a query", self.since(first), fix)
+        self.position = first
+        return tree.Query(self.formula(), self.written(first), span=self.since(first))
+
+    def _head(self) -> tree.Head:
+        if self.kind != "call":
+            return self.name("the name of a tensor")
+        head = self.application(head=True)
+        if isinstance(head, tree.Reduce):
+            fix = f"give it a name, as in Y = {head.name}(...), or ask for it with `?`"
+            raise ProgramError(f"{quote(head.name + '(...: ...)')} cannot be a head", head.span, fix)
+        if isinstance(head, tree.Apply) and head.options and not (_names_file(head) and self.kind == "="):
+            fix = f"give its arguments by position, without {quote(head.options[0][0] + '=')}"
+            raise ProgramError("a head takes no options", head.span, fix)
+        return head
+
+    def _arrow(self) -> bool:
+        """Step over an arrow. Its halves are tokens of their own, since elsewhere they are `<` or `:` and a minus."""
+        after = self.position + 1
+        if self.kind in ("<", ":") and self.kinds[after] == "-" and self.tokens.touches(after):
+            self.position += 2
+            return True
+        return self.take("←")
+
+    def _operator(self) -> str | None:
+        first = self.position
+        if self.kind == "name" and self.text in _PROJECTIONS and self.kinds[first + 1] == "=":
+            self.position += 2
+            return self.texts[first] + "="
+        return self.texts[first] if self.take("=") or self.take("+=") else None
+
+    def _rule(self, head: tree.Head, first: int) -> tree.Rule:
+        if not isinstance(head, tree.Apply):
+            name = self.texts[first]
+            fix = f"write {name}({'' if isinstance(head, tree.Name) else '...'}) <- ..., or use = for a real tensor"
+            raise ProgramError("the head of a rule is a relation, which has parentheses", head.span, fix)
+        return tree.Rule(head, self.formula(), span=self.since(first))
+
+    def _equation(self, head: tree.Head, operator: str, first: int) -> tree.Equation:
+        body = self.formula()
+        for part in body.parts if isinstance(body, tree.And) else (body,):
+            if isinstance(part, tree.Compare) and part.operators == ("=",):
+                fix = "put each equation on a line of its own; compare with ==, and bind a key after `if`"
+                raise ProgramError("this equation has a second `=`", part.span, fix)
+        guard = self.formula() if self.take("if") else None
+        return tree.Equation(head, operator, body, guard, span=self.since(first))
+
+    def _write(self, path: Expression, options: tuple[tuple[str, Expression], ...], first: int) -> tree.Write:
+        assert isinstance(path, tree.Text)
+        if not self.take("="):
+            raise self.unexpected("`=` after the name of a file", 'write a file as in "out.csv" = Path(x, y)')
+        return tree.Write(path.value, self.formula(), options, span=self.since(first))
+
+    def _facts(self, head: tree.Head, first: int) -> tree.Facts:
+        atoms = [self._fact(head)]
+        while self.take(","):
+            atoms.append(self._fact(self._head()))
+        if self.kind in (")", "]", "}", "end"):
+            return tree.Facts(tuple(atoms), span=self.since(first))
+        if len(atoms) > 1:
+            fix = "a rule or an equation has one head and a line of its own, and a query ends with `?`"
+            raise self.unexpected("`,` or the end of the facts", fix)
+        raise self._not_a_statement()
+
+    def _fact(self, head: tree.Head) -> tree.Apply | tree.Index:
+        if not isinstance(head, tree.Name):
+            return head
+        if self.kind not in (",", "end"):
+            raise self._not_a_statement()
+        fix = f"write {head.text}() to state a fact, or {head.text}? to ask for its value"
+        if head.text in _DECLARATIONS:
+            fix = f"put a name after `{head.text}`, on the same line"
+        raise ProgramError(f"{quote(head.text)} alone is not a statement", head.span, fix)
+
+    def _not_a_statement(self) -> ProgramError:
+        fix = "end a query with `?`, and put a comma between facts"
+        if self.kind == "(" and self.kinds[self.position - 1] == "name":
+            fix = "remove the space before `(`"
+        elif self.kind != "end" and self.kinds[self.position + 1] == "=":
+            fix = _OPERATORS
+        elif self.kind in ("<=", "->", "if", ":"):
+            fix = "write a rule as Head(x) <- Body(x)"
+        elif self.kinds[self.position - 1] == "name" and self.kind in ("name", "call"):
+            fix = "a declaration starts with one of " + ", ".join(sorted(_DECLARATIONS))
+        return self.unexpected("`=`, `<-` or `?`", fix)
+
+    def _declares(self) -> bool:
+        """Whether a declaration comes next: `output Y`, but not `output[i]`, `output = 1` or `output max= X[i]`."""
+        after = self.position + 1
+        if self.kind != "name" or self.text not in _DECLARATIONS or self.kinds[after] not in ("name", "call"):
+            return False
+        return not (
+            self.texts[after] in _PROJECTIONS and self.kinds[after + 1] == "=" and self.tokens.touches(after + 1)
+        )
+
+    def _declaration(self) -> Statement:
+        first, word = self.position, self.text
+        self.position += 1
+        if word in _ROLES:
+            head = self._head()
+            if word != "param" and self.kind == "=":
+                raise self.fault(f"`{word}` takes no value", "put the equation on a line of its own")
+            initial = self.expression() if self.take("=") else None
+            return tree.TensorDeclaration(_ROLES[word], head, initial, span=self.since(first))
+        if word == "logic":
+            return tree.LogicDeclaration(self.name("the name of a logic").text, span=self.since(first))
+        return self._domain(first) if word == "domain" else self._objective(first)
+
+    def _domain(self, first: int) -> tree.DomainDeclaration:
+        name = self.name("the name of a domain", "write domain Hidden = 16, or domain Colour = {Red, Green}").text
+        if not self.take("="):
+            return tree.DomainDeclaration(name, span=self.since(first))
+        if self.kind == "{":
+            return tree.DomainDeclaration(name, elements=self.items("}"), span=self.since(first))
+        return tree.DomainDeclaration(name, size=self.expression(), span=self.since(first))
+
+    def _objective(self, first: int) -> tree.Objective:
+        direction: Literal["minimize", "maximize"] = "minimize" if self.texts[first] == "minimize" else "maximize"
+        fix = f"write {direction} Loss with adam(lr=0.01), steps=200, batch Example=128, keep max Valid"
+        target = self.name("the name of a scalar", fix)
+        optimiser, keep = None, None
+        options: dict[str, Expression] = {}
+        batches = []
+        separator = "with" if self.text == "with" else ","
+        while self.text == separator:
+            self.position += 1
+            if self.kind not in ("name", "call"):
+                raise self.unexpected("an optimiser or an option", fix)
+            if self.kinds[self.position + 1] == "=":
+                self.option(options)
+            elif self.text == "batch":
+                batches.append(self._batch(fix))
+            elif self.text == "keep" and keep is None:
+                keep = self._keep(fix)
+            elif separator == "with":
+                optimiser = self._optimiser(fix)
+            else:
+                raise self.unexpected("an option that is not given yet", fix)
+            separator = ","
+        if self.kind != "end":
+            raise self.unexpected("`with`, `,` or the end of the statement", fix)
+        span = self.since(first)
+        return tree.Objective(direction, target, optimiser, tuple(options.items()), tuple(batches), keep, span=span)
+
+    def _optimiser(self, fix: str) -> tree.Apply:
+        optimiser = self.application() if self.kind == "call" else self.name("an optimiser")
+        if isinstance(optimiser, tree.Name):
+            return tree.Apply(optimiser.text, (), span=optimiser.span)
+        if not isinstance(optimiser, tree.Apply):
+            raise ProgramError("this is not an optimiser", optimiser.span, fix)
+        return optimiser
+
+    def _batch(self, fix: str) -> tuple[tree.Name, Expression]:
+        self.position += 1
+        domain = self.name("the name of a domain", fix)
+        if not self.take("="):
+            raise self.unexpected("`=` and the size of a batch", fix)
+        return domain, self.expression()
+
+    def _keep(self, fix: str) -> tuple[Literal["min", "max"], tree.Name]:
+        self.position += 1
+        if self.text not in ("min", "max"):
+            raise self.unexpected("`min` or `max`", fix)
+        best: Literal["min", "max"] = "min" if self.text == "min" else "max"
+        self.position += 1
+        return best, self.name("the name of a scalar", fix)
+
+
+def _names_file(head: tree.Apply) -> bool:
+    return head.name in ("table", "grid") and len(head.arguments) == 1 and isinstance(head.arguments[0], tree.Text)
