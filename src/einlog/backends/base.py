@@ -1,0 +1,62 @@
+"""What a backend is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Protocol
+
+from einlog.data.tensors import Tensor
+from einlog.ir.nodes import Fixpoint, Member, Node, Simple
+from einlog.ir.statistics import Statistics
+from einlog.kernels.context import Context, Kernel, Registers, Settings
+
+
+class Declined(Exception):
+    """Raised by a kernel that cannot take the tensors it was handed. The machine gives them to the sparse backend."""
+
+
+class Accumulator(Protocol):
+    """One member of an accumulating fixpoint. It only grows or improves, which is why the loop ends."""
+
+    def absorb(self, values: Sequence[Tensor]) -> Tensor:
+        """Add a round's values, and return the entries that are new or better, at a cost in proportion to the values."""
+
+    def total(self) -> Tensor: ...
+
+    def count(self) -> int: ...
+
+
+class Backend(ABC):
+    """An engine. It accepts tensors of any home, through their exchange form, and keeps no state between runs."""
+
+    name: ClassVar[str]
+    pairwise: ClassVar[bool] = False
+    """Whether the planner should split its einsums into pairs. Otherwise it gets them whole."""
+
+    @abstractmethod
+    def supports(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> bool:
+        """Whether it can run the node. `statistics` covers the node's inputs and its results."""
+
+    @abstractmethod
+    def cost(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> float:
+        """Estimated seconds, with start-up and the conversion of inputs that live elsewhere."""
+
+    @abstractmethod
+    def prepare(self, node: Simple) -> Kernel:
+        """Do once what does not depend on the data. The kernel may be called many times, from several threads."""
+
+    def accumulator(self, member: Member, context: Context) -> Accumulator:
+        """An empty accumulator, for a fixpoint that was routed here."""
+        from einlog.kernels.accumulate import Runs
+
+        return Runs(member, context)
+
+    def solve(
+        self, node: Fixpoint, registers: Registers, context: Context, so_far: Sequence[Accumulator], seconds: float
+    ) -> Sequence[Tensor] | None:
+        """Finish an accumulating fixpoint whole and return its members, or return `None` to leave it to the machine.
+
+        The machine asks before each round, with the members so far (which include `initial`) and the time spent.
+        """
+        return None

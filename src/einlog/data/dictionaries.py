@@ -1,0 +1,153 @@
+"""How each domain turns its keys into codes and back."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einlog.data.columns import Codes, KeyKind, Keys, kind_of
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Dictionary(ABC):
+    """Append-only: a code never changes its key.
+
+    `size` is `None` for a domain that grows, and `kind` for one with no keys. Where it is `ordered`, codes sort as keys.
+    """
+
+    name: str
+    size: int | None
+    kind: KeyKind | None
+    ordered: bool = True
+
+    @abstractmethod
+    def decode(self, codes: Codes) -> Keys: ...
+
+    @abstractmethod
+    def _find(self, keys: Keys) -> tuple[Codes, Mask]: ...
+
+    def find(self, keys: Keys) -> tuple[Codes, Mask]:
+        """The keys' codes, and which keys have one. The code of a key that has none is 0."""
+        if self.kind is None or (kind_of(keys) == "string") != (self.kind == "string"):
+            return np.zeros(keys.shape, np.int64), np.zeros(keys.shape, np.bool_)
+        if self.kind == "integer" and keys.dtype.kind == "f":
+            whole = (keys == np.floor(keys)) & (np.abs(keys) < 2.0**63)
+            codes, found = self._find(np.where(whole, keys, 0).astype(np.int64))
+            return np.where(whole, codes, 0), found & whole
+        if self.kind == "float" and keys.dtype.kind != "f":
+            floats = keys.astype(np.float64)
+            exact = np.clip(floats, -(2.0**63), 2.0**63 - 1024).astype(np.int64) == keys
+            codes, found = self._find(floats)
+            return np.where(exact, codes, 0), found & exact
+        return self._find(keys)
+
+    def add(self, keys: Keys) -> tuple[Codes, Mask]:
+        """As `find`, but a domain that grows takes in new keys."""
+        return self.find(keys)
+
+    def describe(self) -> str:
+        return self.name
+
+
+class Positions(Dictionary):
+    """Integers that are their own codes: 0..size-1, or all from 0 up, or with `signed` all of them.
+
+    One that grows from 0 holds at least `least` positions, since the data has keys that far.
+    """
+
+    def __init__(self, name: str, size: int | None, *, signed: bool = False, least: int = 0) -> None:
+        self.name, self.size, self.kind = name, size, "integer"
+        self.signed, self.least = signed, least
+
+    def decode(self, codes: Codes) -> Keys:
+        return codes
+
+    def _find(self, keys: Keys) -> tuple[Codes, Mask]:
+        codes = keys.astype(np.int64, copy=False)
+        if self.signed:
+            return codes, np.ones(codes.shape, np.bool_)
+        found = np.asarray(codes >= 0 if self.size is None else (codes >= 0) & (codes < self.size))
+        return (codes if found.all() else np.where(found, codes, 0)), found
+
+    def describe(self) -> str:
+        return f"{self.name}, " + (
+            "which starts at 0" if self.size is None else f"which has the {self.size} positions from 0"
+        )
+
+
+class Floats(Dictionary):
+    """Any float, coded by its bits, arranged so that codes sort as the floats do."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.size, self.kind = name, None, "float"
+
+    @staticmethod
+    def _flip(bits: Codes) -> Codes:
+        return np.asarray(bits ^ ((bits >> 63) & np.int64(2**63 - 1)))
+
+    def decode(self, codes: Codes) -> Keys:
+        return self._flip(codes).view(np.float64)
+
+    def _find(self, keys: Keys) -> tuple[Codes, Mask]:
+        found = np.asarray(~np.isnan(keys))
+        return self._flip(np.asarray(np.where(found, keys, 0.0).astype(np.float64) + 0.0).view(np.int64)), found
+
+
+class Listed(Dictionary):
+    """Distinct keys in a given order. Strings may `grow`."""
+
+    def __init__(self, name: str, keys: Keys, *, ordered: bool, grows: bool = False) -> None:
+        self.name, self.ordered, self.grows = name, ordered and not grows, grows
+        self.size = None if grows else len(keys)
+        self.kind = kind_of(keys) if len(keys) or grows else None
+        self._keys, self._count = keys, len(keys)
+        self._lock = threading.Lock()
+
+    @property
+    def keys(self) -> Keys:
+        return self._keys[: self._count]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return dict(zip(self.keys.tolist(), range(self._count), strict=True))
+
+    @cached_property
+    def _order(self) -> Codes:
+        return np.argsort(self.keys)
+
+    def decode(self, codes: Codes) -> Keys:
+        return np.asarray(self._keys[codes], self._keys.dtype)
+
+    def _find(self, keys: Keys) -> tuple[Codes, Mask]:
+        if self.kind == "string":
+            flat = keys.ravel().tolist()
+            codes = np.fromiter(map(self._codes.get, flat, [-1] * len(flat)), np.int64, len(flat)).reshape(keys.shape)
+            return np.asarray(np.maximum(codes, 0)), np.asarray(codes >= 0)
+        places = np.minimum(
+            np.searchsorted(self.keys, keys, sorter=None if self.ordered else self._order), self._count - 1
+        )
+        codes = np.asarray(places if self.ordered else self._order[places])
+        found = np.asarray(self.keys[codes] == keys)
+        return np.where(found, codes, 0), found
+
+    def add(self, keys: Keys) -> tuple[Codes, Mask]:
+        if self.grows and kind_of(keys) == "string":
+            with self._lock:
+                new = [key for key in dict.fromkeys(keys.ravel().tolist()) if key not in self._codes]
+                count = self._count + len(new)
+                if count > len(self._keys):
+                    self._keys = np.concatenate([self.keys, np.empty(count, object)])
+                self._keys[self._count : count] = new
+                self._codes.update(zip(new, range(self._count, count), strict=True))
+                self._count = count
+        return self.find(keys)
+
+    def describe(self) -> str:
+        shown = ", ".join(map(repr, self.keys[:6].tolist())) + (", ..." if self._count > 6 else "")
+        return f"{self.name} = {{{shown}}}"

@@ -1,0 +1,66 @@
+"""The einsum graph: tensors, the nodes that compute them in order, and what a run is to do with the results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from einlog.diagnostics import Span
+from einlog.ir.expressions import TensorID
+from einlog.ir.nodes import Node
+from einlog.ir.symbols import Option, SymbolTable
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    domains: tuple[str, ...]
+    boolean: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A tensor that a caller can ask for: a named one, a query's answer, or what goes to a file.
+
+    `ranges` holds the `Range` of each axis whose size only running can tell. A query that is `total` has a row, with 0,
+    even where its scalar has no entry.
+    """
+
+    name: str
+    tensor: TensorID
+    columns: tuple[str, ...]
+    ranges: tuple[TensorID | None, ...] = ()
+    role: Literal["tensor", "output", "query", "write"] = "tensor"
+    total: bool = False
+    options: tuple[tuple[str, Option], ...] = ()
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Objective:
+    """What to train for. `batches` pairs a domain with a batch size; `keep` picks the best checkpoint."""
+
+    direction: Literal["minimize", "maximize"]
+    target: str
+    optimiser: str = "adam"
+    optimiser_options: tuple[tuple[str, Option], ...] = ()
+    options: tuple[tuple[str, Option], ...] = ()
+    batches: tuple[tuple[str, int], ...] = ()
+    keep: tuple[Literal["min", "max"], str] | None = None
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EinsumGraph:
+    """Immutable and in SSA form: each tensor is the result of one node, which comes before those that read it."""
+
+    tensors: Mapping[TensorID, TensorType]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Output, ...]
+    symbols: SymbolTable = field(default_factory=SymbolTable)
+    objective: Objective | None = None
+
+    def __str__(self) -> str:
+        from einlog.ir.printer import show_graph
+
+        return show_graph(self)

@@ -1,0 +1,79 @@
+"""The instruction set: a program is a straight line of instructions over registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TypeAlias
+
+from einlog.ir.axes import TensorSpec
+from einlog.ir.nodes import Node
+from einlog.ir.statistics import Statistics
+
+RegID: TypeAlias = int
+"""A register holds the graph's tensor of the same id."""
+
+
+class OpCode(Enum):
+    UNIT = auto()
+    """The semiring's one over a spec: a domain, a window, a constant."""
+    LOAD_FACTOR = auto()
+    """Fetch the input tensor called `name` from the run's providers."""
+    LOAD_SELECTOR = auto()
+    """Fetch the mode selector called `name`."""
+    LOAD_SLOT = auto()
+    STORE_SLOT = auto()
+    """Read and write the named state `name`."""
+    CONTRACT = auto()
+    ELIMINATE = auto()
+    """An einsum of several operands, and of one."""
+    NORMALIZE = auto()
+    FREE = auto()
+    """Release the argument registers, and the slot `name` if there is one."""
+    MAP = auto()
+    REINDEX = auto()
+    COMBINE = auto()
+    CALL = auto()
+    LOOP = auto()
+    """A fixpoint or a step, with one body for each clause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """`node` says in full what a computing instruction does, and `reason` why it went to its backend.
+
+    `assumed` holds the statistics of the arguments that the plan was made for.
+    """
+
+    opcode: OpCode
+    result: RegID | None = None
+    arguments: tuple[RegID, ...] = ()
+    spec: TensorSpec = field(default_factory=TensorSpec)
+    backend: str = ""
+    node: Node | None = None
+    name: str = ""
+    bodies: tuple[Program, ...] = ()
+    reason: str = field(default="", compare=False)
+    assumed: tuple[Statistics, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    instructions: tuple[Instruction, ...] = ()
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return iter(self.instructions)
+
+    def __len__(self) -> int:
+        return len(self.instructions)
+
+    def __str__(self) -> str:
+        from einlog.ir.printer import show_program
+
+        return show_program(self)
+
+
+def slot_name(member: RegID, clause_or_recall: str) -> str:
+    """The slot through which a loop and its bodies pass one member's values."""
+    return f"%{member}.{clause_or_recall}"

@@ -1,0 +1,288 @@
+"""The nodes of the einsum graph.
+
+Stored tensors are positional, and axes belong to the node that mentions them: `output` lists, without repeats, the
+axis at each position of the result. A node refers to other tensors only through `Read`, `Held` and `FromEnd`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from einlog.diagnostics import Span
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Expression, Guard, KeyExpression, Read, TensorID
+from einlog.ir.semirings import Semiring
+
+
+@dataclass(frozen=True, slots=True)
+class Located:
+    """Where in the source something comes from, and the name of the tensor that it helps to define."""
+
+    span: Span | None = field(default=None, kw_only=True, compare=False, repr=False)
+    label: str = field(default="", kw_only=True, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation(Located):
+    result: TensorID
+    output: tuple[Axis, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Input(Operation):
+    """Data that binding provides: facts, an array, a file, a parameter, or what the caller supplies."""
+
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Constant(Operation):
+    """A scalar."""
+
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Range(Operation):
+    """A whole domain, as a relation on one axis.
+
+    A domain of positions runs from 0 to the last that the `written` tensors hold on that axis.
+    """
+
+    written: tuple[Read, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """An index function, with the range of the axis that it reads."""
+
+    index: KeyExpression
+    range: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Window(Operation):
+    """The values of one axis, from 0, that keep every index in range for all values of the `others`."""
+
+    bounds: tuple[Bound, ...]
+    others: tuple[Read, ...] = ()
+    conditions: tuple[KeyExpression, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """An axis that no read binds. A key outside its domain is a fault."""
+
+    axis: Axis
+    key: KeyExpression
+
+
+@dataclass(frozen=True, slots=True)
+class Einsum(Operation):
+    """The product of the operands where the guard admits, projected on the output.
+
+    Every axis is in an operand or a required read, or is computed from those and from earlier computed ones.
+    A relation counts as the semiring's one; in the Boolean semiring, so does every entry.
+    """
+
+    semiring: Semiring
+    operands: tuple[Read, ...]
+    guard: Guard = field(default_factory=Guard)
+    computed: tuple[Computed, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Combine(Operation):
+    """The union of tensors on the same axes, with shared entries added in the semiring. Of none, it is empty."""
+
+    semiring: Semiring
+    operands: tuple[Read, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Map(Operation):
+    """An elementwise expression, where it has an entry and the guard admits. Every axis is in the output.
+
+    Where the expression has entries all along an axis, that axis's read in `ranges` says how far; with none, the axis
+    has no fixed domain and that is an error. A `test` gives the relation that holds where the value is not 0, and
+    warns if it holds where a `watched` read has no entry.
+    """
+
+    expression: Expression
+    guard: Guard = field(default_factory=Guard)
+    ranges: tuple[Read, ...] = ()
+    test: bool = False
+    watched: tuple[tuple[str, Read], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reindex(Operation):
+    """A read through index functions, at the values that the `within` reads give their axes.
+
+    An axis that those do not bind is solved for, from 0, so its index must be linear.
+    """
+
+    source: Read
+    within: tuple[Read, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A tensor with the ranges of the axes that a concatenation flattens, slowest first."""
+
+    read: Read
+    flattened: tuple[Read, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Concat(Operation):
+    """The pieces end to end along the output's last axis. They share the output's other axes."""
+
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Split(Operation):
+    """Unflattens the last axis of `source`, whose range is `whole`, into the output's last axes."""
+
+    source: Read
+    whole: Read
+    into: tuple[Read, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Normalise(Operation):
+    """Rescales the operand's entries along some axes. The operand's terms are the output."""
+
+    function: str
+    operand: Read
+    along: tuple[Axis, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Choose(Operation):
+    """The relation that keeps one entry along some axes: the best with the smallest key, or one drawn in proportion.
+
+    A random node draws from the run's seed, its `site` and the step, and is never hoisted or shared.
+    """
+
+    function: Literal["argmax", "argmin", "sample"]
+    operand: Read
+    along: tuple[Axis, ...]
+    site: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Dropout(Operation):
+    operand: Read
+    rate: Read
+    site: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Operation):
+    """An operator, called once for each distinct tuple of arguments that the entries of `calls` give.
+
+    An argument is a key, or a piece whose flattened axes are handed over whole. A `vector` or a `key` that comes back
+    lies on the output's last axis; the output's other axes are those of `calls`.
+    """
+
+    operator: str
+    returns: Literal["value", "vector", "truth", "key"]
+    arguments: tuple[KeyExpression | Piece, ...]
+    calls: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Keys(Operation):
+    """The relation that adds a tensor's value to its keys, on the output's last axis."""
+
+    operand: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Member(Located):
+    """A tensor that a loop computes. `initial` is what the equations outside the cycle give it."""
+
+    result: TensorID
+    semiring: Semiring
+    initial: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """One read of a loop's member, under a tensor id of its own.
+
+    In a fixpoint it is the member so far or, with `delta`, what the last round changed. In a step it is the slice at
+    `position`, without the step axis.
+    """
+
+    tensor: TensorID
+    member: int
+    delta: bool = False
+    position: KeyExpression | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Clause(Located):
+    """One equation of a cycle: its nodes compute `value`, which goes to a member."""
+
+    member: int
+    recalls: tuple[Recall, ...]
+    nodes: tuple[Node, ...]
+    value: Read
+
+
+@dataclass(frozen=True, slots=True)
+class Fixpoint(Located):
+    """Repeats the clauses until nothing changes.
+
+    With `accumulate`, the semirings are idempotent and each clause distributes over each recall, so a round adds to
+    the members, and the first round's delta is `initial`. Otherwise a round replaces them by `initial` plus the
+    clauses' values, starting from no entries; it ends at a relative change of 1e-10 unless it is `exact`.
+    """
+
+    members: tuple[Member, ...]
+    clauses: tuple[Clause, ...]
+    accumulate: bool
+    exact: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """When a clause of a step runs: with t in `counter`, for each t of `steps`, it writes position t + `offset`.
+
+    With no `steps`, it follows the other clauses. `lags` says how far before the written position each recall lies,
+    and is `None` for one at a fixed position.
+    """
+
+    counter: TensorID
+    offset: int
+    steps: Read | None
+    lags: tuple[int | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Step(Located):
+    """Computes its members one position at a time, upwards (`direction` 1) or downwards (-1), clause by clause.
+
+    `positions` gives each member's step axis, and `schedules` is parallel to the clauses. With `keep`, only that many
+    last slices are stored. `disjoint` lists the members for which two equations may not write one position.
+    """
+
+    members: tuple[Member, ...]
+    clauses: tuple[Clause, ...]
+    positions: tuple[int, ...]
+    schedules: tuple[Schedule, ...]
+    direction: int
+    keep: int | None = None
+    disjoint: tuple[int, ...] = ()
+
+
+Simple: TypeAlias = (
+    Input | Constant | Range | Window | Einsum | Combine | Map | Reindex | Concat | Split | Normalise | Choose
+    | Dropout | Call | Keys
+)  # fmt: skip
+Loop: TypeAlias = Fixpoint | Step
+Node: TypeAlias = Simple | Loop

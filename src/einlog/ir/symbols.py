@@ -1,0 +1,139 @@
+"""The symbol table: what a graph needs, beside its nodes, to be bound and run without its source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from einlog.diagnostics import Span
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import KeyExpression
+
+Key: TypeAlias = str | int | float
+Option: TypeAlias = "Key | bool | tuple[Option, ...]"
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A constant key in the program's text. One that is `written`, in a head, belongs to its domain."""
+
+    key: Key
+    written: bool
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Domain:
+    """The keys that some axes share.
+
+    A `size`, `elements` or an array on one of its axes fixes it. Failing those it `grows`: as `positions` from 0, or
+    by the `keys` that rules compute, where `None` stands for a tensor's value. Else the data's keys make it up.
+    """
+
+    name: str
+    size: int | None = None
+    elements: tuple[Key, ...] | None = None
+    grows: Literal["positions", "keys"] | None = None
+    keys: tuple[KeyExpression | Literal["string"] | None, ...] = ()
+    mentions: tuple[Mention, ...] = ()
+    declared: bool = False
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Predicate:
+    """A named tensor. `operator` is one of `sum`, `max`, `min`, `avg` and `logsumexp`; a relation's is `or`."""
+
+    name: str
+    domains: tuple[str, ...]
+    operator: str
+    columns: tuple[str, ...] = ()
+    span: Span | None = None
+
+    @property
+    def arity(self) -> int:
+        return len(self.domains)
+
+    @property
+    def boolean(self) -> bool:
+        return self.operator == "or"
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Facts or element equations from the program's text, with the place of each."""
+
+    keys: tuple[tuple[Key, ...], ...]
+    values: tuple[float, ...] | None
+    spans: tuple[Span | None, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """An array from the program's text, in row-major order."""
+
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file, relative to the program's folder. `variables` are the head's."""
+
+    path: str
+    form: Literal["auto", "table", "grid", "tensor"] = "auto"
+    variables: tuple[str | None, ...] = ()
+    options: tuple[tuple[str, Option], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Supplied:
+    """What the caller supplies. A relation that the program also defines does not require it."""
+
+    required: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A learned tensor. It starts as `glorot`, `normal`, `uniform` or `constant` with those arguments, or from data."""
+
+    initial: str | Grid | File = "glorot"
+    arguments: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Data for a predicate. `domains` differs from the predicate's only where an equation rebinds it."""
+
+    name: str
+    predicate: str
+    domains: tuple[str, ...]
+    data: Rows | Grid | File | Supplied | Parameter
+    span: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A variable of the statement at `span`. One that occurs once names the predicate and position that it reads."""
+
+    name: str
+    axis: Axis
+    span: Span | None = None
+    only_read: tuple[str, int] | None = None
+
+    @property
+    def domain(self) -> str:
+        return self.axis.domain
+
+
+@dataclass(frozen=True, slots=True)
+class SymbolTable:
+    predicates: Mapping[str, Predicate] = field(default_factory=dict)
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    variables: tuple[Variable, ...] = ()
+
+    def shape(self, predicate: str) -> tuple[int | None, ...]:
+        """A tensor's shape, as far as declarations tell it."""
+        return tuple(self.domains[domain].size for domain in self.predicates[predicate].domains)

@@ -1,0 +1,121 @@
+"""What one run hands to every kernel."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from einlog.data.dictionaries import Dictionary
+from einlog.data.tensors import Tensor
+from einlog.diagnostics import EinlogWarning, RunError
+from einlog.kernels.arrays import ArrayLibrary
+
+Registers: TypeAlias = dict[int, Tensor]
+
+
+class Progress(Protocol):
+    """Told what long work is doing. Calls are cheap, and it decides itself when to show anything."""
+
+    def update(self, task: str, detail: str) -> None: ...
+
+    def announce(self, message: str) -> None:
+        """Say something at once, on a terminal or not."""
+
+
+class Silent:
+    def update(self, task: str, detail: str) -> None:
+        pass
+
+    def announce(self, message: str) -> None:
+        pass
+
+
+class OverBudget(RunError):
+    """A kernel would need more memory than the run may use. The machine tries a backend that can spill."""
+
+
+@cache
+def machine_memory() -> int:
+    """The bytes of physical memory, or the control group's limit if that is lower."""
+    try:
+        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, OSError, ValueError):
+        total = 8 * 2**30
+    try:
+        with open("/sys/fs/cgroup/memory.max", encoding="ascii") as limit:
+            return min(total, int(limit.read()))
+    except (OSError, ValueError):
+        return total
+
+
+@cache
+def machine_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def show_bytes(size: float) -> str:
+    for unit in ("bytes", "KB", "MB", "GB", "TB"):
+        if size < 1000:
+            break
+        size /= 1000
+    else:
+        unit = "PB"
+    return f"{size:.3g} {unit}"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The choices of a run that kernels see. `backend_options` holds those that only one backend understands."""
+
+    seed: int = 0
+    threads: int = field(default_factory=machine_threads)
+    memory: int = field(default_factory=lambda: machine_memory() * 3 // 4)
+    max_rounds: int = 200_000
+    backend_options: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass(slots=True)
+class Context:
+    """The state of one run.
+
+    `moment` says which training step and which positions of enclosing steps this is; random nodes draw from it.
+    `shared` holds what lasts as long as the run, such as a connection or an operator's answers, and `cleanup` closes
+    it. `memo`, when a caller repeats a run on the same keys, holds the joins already done. A kernel may set `action`
+    to tell the trace what it did.
+    """
+
+    domains: Mapping[str, Dictionary]
+    providers: Mapping[str, Tensor]
+    arrays: ArrayLibrary
+    settings: Settings = field(default_factory=Settings)
+    operators: Mapping[str, Any] = field(default_factory=dict)
+    training: bool = False
+    moment: tuple[int, ...] = ()
+    progress: Progress = field(default_factory=Silent)
+    warnings: list[EinlogWarning] = field(default_factory=list)
+    slots: dict[str, Tensor] = field(default_factory=dict)
+    shared: dict[object, Any] = field(default_factory=dict)
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    memo: dict[object, Any] | None = None
+    action: str = ""
+
+    def generator(self, site: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed % 2**64, site, *self.moment])
+
+    def reserve(self, size: float, what: str) -> None:
+        """Refuse, before allocating, anything larger than the budget."""
+        if size > self.settings.memory:
+            raise OverBudget(
+                f"{what} needs {show_bytes(size)}, more than the budget of {show_bytes(self.settings.memory)}",
+                fix="restrict it with an `if` or a relation, or raise --memory",
+            )
+
+
+Kernel: TypeAlias = Callable[[Registers, Context], Tensor]
+"""One node, made ready to run: it reads its inputs from the registers and returns its result."""
