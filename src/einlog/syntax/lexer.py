@@ -20,8 +20,8 @@ OPENERS = frozenset("([{")
 CLOSERS = frozenset(")]}")
 
 _TYPESET = {"′": "'", "−": "-", "∗": "*"}
-_OPERAND_ENDS = CLOSERS | {"name", "number", "string"}
-_LINE_ENDS = _OPERAND_ENDS | {"bad"}
+OPERAND_ENDS = CLOSERS | {"name", "number", "string"}
+_LINE_ENDS = OPERAND_ENDS | {"bad"}
 # `\w` lacks the combining marks, so a name takes all that is not ASCII, and `stray_character` then judges it.
 _NAME_PART = r"[^\x00-/:-@\[-^`{-\x7f\s←]"
 _TOKEN = re.compile(
@@ -123,7 +123,7 @@ def _scan(tokens: Tokens, ignored: frozenset[int]) -> frozenset[int]:
                 texts[-1], stops[-1] = texts[-1] + ".", stop
                 continue
         elif kind == "name":
-            if text in KEYWORDS or (text == "in" and previous in _OPERAND_ENDS):
+            if text in KEYWORDS or (text == "in" and previous in OPERAND_ENDS):
                 kind = text
             elif not text.isascii() and stray_character(text := unicodedata.normalize("NFC", text)):
                 kind = "bad"
