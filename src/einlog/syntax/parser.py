@@ -84,7 +84,7 @@ class StatementParser(ExpressionParser):
         return "only an equation takes `if`: in a rule or a query, add the condition after a comma"
 
     def _check_dot(self, statement: Statement) -> None:
-        """Refuse `np.exp(x)` and `A[i] . B[i]`, whose second halves would be statements of their own."""
+        """Refuse `np.exp(x)`, `A[i] . B[i]` and `2. X[i]`, whose second halves would be statements of their own."""
         after = self.position + 1
         if self.kinds[after] == "end" or isinstance(statement, tree.Rule):
             return
@@ -92,6 +92,11 @@ class StatementParser(ExpressionParser):
         if self.tokens.touches(after) or (same_line and not self.tokens.touches(self.position)):
             fix = "multiply with `*` or a space; to end a statement, put a space after the `.` and none before it"
             raise self.fault("a `.` stands between two operands", fix)
+        end = self.kinds.index("end", after)
+        is_bare = self.kinds[after] == "call" and not self.texts[end] and "=" not in self.kinds[after:end]
+        if same_line and is_bare and isinstance(statement, tree.Equation):
+            fix = "for a product, remove it; for two statements, end the second with `.` too"
+            raise self.fault("this `.` may or may not end the statement", fix)
 
     def _statement(self, *, asks: bool) -> Statement:
         first = self.position

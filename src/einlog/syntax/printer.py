@@ -6,6 +6,7 @@ A tree built by code may lack a `Group` that its text needs. It gets the parenth
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from einlog.syntax import tree
@@ -22,12 +23,12 @@ _LEVELS: dict[type, int] = {
 class _Place(NamedTuple):
     commas: bool = False  # A comma here means `and`.
     last: bool = True  # Nothing follows that a quantifier would reach over.
-    index: bool = False  # Arithmetic is set without spaces.
+    tight: bool = False  # Arithmetic is set without spaces, as in an index.
 
 
 _ITEM = _Place()
 _FORMULA = _Place(commas=True)
-_INDEX = _Place(index=True)
+_INDEX = _Place(tight=True)
 
 
 def show(node: Expression | Statement) -> str:
@@ -103,14 +104,14 @@ def _operand(node: Expression, place: _Place) -> str:
             bounds = (start, stop, step) if step else (start, stop)
             return ":".join([_show(bound, _INDEX) if bound else "" for bound in bounds])
         case tree.Group(inner):
-            return f"({_show(inner, _Place(commas=True, index=place.index))})"
+            return f"({_show(inner, _Place(commas=True, tight=place.tight))})"
         case tree.Reduce(name, variables, body, guard):
             return f"{name}({', '.join(variable.text for variable in variables)}: {_show(body)}{_guard(guard)})"
     raise AssertionError(f"not an operand: {node!r}")
 
 
 def _arithmetic(node: Expression, place: _Place) -> str:
-    space = "" if place.index else " "
+    space = "" if place.tight else " "
     match node:
         case tree.Negate(operand):
             return "-" + _show(operand, place, NEGATE)
@@ -121,9 +122,9 @@ def _arithmetic(node: Expression, place: _Place) -> str:
             return _show(terms[0][1], place, PRODUCT) + "".join(rest)
         case tree.Product(factors):
             pieces = [_show(factors[0][1], place, NEGATE)]
-            for before, (operator, factor) in zip(factors, factors[1:], strict=False):
+            for before, (operator, factor) in pairwise(factors):
                 text = _show(factor, place, NEGATE)
-                bare = operator == before[0] == "*" and not place.index and _can_touch(pieces[-1], text)
+                bare = operator == before[0] == "*" and not place.tight and _can_touch(pieces[-1], text)
                 pieces += [" " if bare else f"{space}{operator}{space}", text]
             return "".join(pieces)
     raise AssertionError(f"not arithmetic: {node!r}")
