@@ -41,7 +41,8 @@ class Column:
 class Listing:
     """Entries listed row by row, perhaps with repeats. A relation has no `values`.
 
-    `origin` names the file or input in messages, and `line` gives a row's line there, counting from 1.
+    `origin` names the file or input in messages, and `line` gives a row's line there, counting from 1 (for a Python
+    input, its position from 0). A sparse matrix has a `shape`, which may reach past its last entry.
     """
 
     origin: str
@@ -49,3 +50,4 @@ class Listing:
     columns: tuple[Column, ...]
     values: NDArray[np.floating[Any]] | None = None
     line: Callable[[int], int] | None = None
+    shape: tuple[int, ...] | None = None

@@ -1,0 +1,138 @@
+"""Arrays in .npy and .safetensors files."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Sequence
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einlog.data.columns import Column, Listing
+from einlog.data.files.cells import encode, from_rows, normalised
+from einlog.data.files.request import Request, plural
+from einlog.data.files.stores import choose
+from einlog.data.text import read_bytes, require_file
+from einlog.diagnostics import DataError
+
+_BRACES = re.compile(r"\{([^{}]*)\}")
+
+
+def from_array(array: NDArray[Any], request: Request) -> Listing | NDArray[Any]:
+    """What an array means: a real tensor's values, or a relation's mask or rows."""
+    kind = array.dtype.kind
+    if array.dtype.names:
+        return from_rows(array.ravel().tolist(), array.dtype.names, int, request)
+    if request.boolean and kind != "b":
+        return _relation_rows(array, request)
+    if kind not in "biuf":
+        raise DataError(f"{request.origin} holds {array.dtype}, not real numbers", fix="convert it to floats")
+    check_axes(array.shape, request)
+    if request.boolean:
+        return array
+    return array.astype(np.float32 if kind == "f" and array.itemsize <= 4 else np.float64, copy=False)
+
+
+def check_axes(shape: Sequence[int], request: Request) -> None:
+    if len(shape) != request.arity:
+        raise DataError(
+            f"{request.origin} has the shape {tuple(shape)}, but is used with {request.arity} "
+            f"{'index' if request.arity == 1 else 'indices'}",
+            fix="give it one axis for each index",
+        )
+
+
+def _relation_rows(array: NDArray[Any], request: Request) -> Listing:
+    arity, kind = request.arity, array.dtype.kind
+    if array.ndim == 1 and (arity == 1 or not array.size):
+        array = array.reshape(len(array), arity)
+    both = "convert it to bool for a mask, or to integers with one row a fact"
+    if array.ndim != 2 or array.shape[1] != arity:
+        turned = array.ndim == 2 and array.shape[0] == arity
+        raise DataError(
+            f"{request.origin} has the shape {array.shape}, but a relation takes rows of {plural(arity, 'key')} "
+            "or a Boolean mask",
+            fix="transpose it, so that each row is a fact" if turned else both,
+        )
+    if kind == "f" and array.size and arity <= 2 and np.isin(array, (0, 1)).all():
+        raise DataError(f"{request.origin} holds only 0.0 and 1.0, so it could be a mask or rows of keys", fix=both)
+    if kind == "i" or (kind == "u" and array.max(initial=0) < 2**63):
+        columns = [Column(np.array(keys, np.int64)) for keys in array.T]
+    elif kind == "U":
+        columns = [normalised(encode(keys.tolist())) for keys in array.T]
+    else:
+        return from_rows(array.tolist(), None, int, request)
+    return Listing(request.origin, len(array), tuple(columns), None, int)
+
+
+def read_npy(path: Path, request: Request) -> Listing | NDArray[Any]:
+    require_file(path)
+    try:
+        if path.suffix.lower() == ".gz":
+            array = np.lib.format.read_array(io.BytesIO(read_bytes(path)), allow_pickle=False)
+        else:  # Mapping first checks the size that the header claims against the file's.
+            array = np.array(np.lib.format.open_memmap(path, mode="r"))
+    except Exception as error:  # A damaged header fails in Python's own tokenizer, in many ways.
+        fix = "save an array of numbers with numpy.save"
+        raise DataError(f"{path} is not a readable .npy file: {error}", fix=fix) from None
+    return from_array(array, request)
+
+
+def read_safetensors(path: Path, request: Request) -> Listing | NDArray[Any]:
+    require_file(path)
+    from safetensors import SafetensorError, safe_open
+
+    def load(name: str) -> NDArray[Any]:
+        if file.get_slice(name).get_dtype() == "BF16":
+            return _read_bfloat16(path, name)
+        return np.asarray(file.get_tensor(name))
+
+    try:
+        with safe_open(path, framework="numpy") as file:
+            names, pattern = sorted(file.keys()), request.options.name
+            if pattern and pattern not in names and _BRACES.search(pattern):
+                return from_array(_stack(pattern, names, load, request), request)
+            return from_array(load(choose(pattern, names, "tensor", request.origin)), request)
+    except (SafetensorError, OSError, TypeError, AttributeError) as error:  # The last two: a type that NumPy lacks.
+        raise DataError(f"cannot read {path} as safetensors: {error}") from None
+
+
+def _read_bfloat16(path: Path, name: str) -> NDArray[np.float32]:
+    """NumPy has no bfloat16, which is the upper half of a float32. The library has already checked the header."""
+    import json
+
+    with path.open("rb") as file:
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        halves = np.fromfile(file, "<u2", prod(entry["shape"]), offset=entry["data_offsets"][0])
+    return (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
+
+
+def _stack(pattern: str, names: Sequence[str], load: Callable[[str], NDArray[Any]], request: Request) -> NDArray[Any]:
+    """The tensors that a pattern names, stacked along the head's axes for the variables in its braces."""
+    parts = _BRACES.split(pattern)
+    stacked = list(dict.fromkeys(parts[1::2]))
+    for variable in stacked:
+        if variable not in request.variables:
+            raise DataError(f"{{{variable}}} in {pattern!r} is not a variable of the head", fix="add it to the head")
+    matcher = re.compile("(0|[1-9][0-9]{0,8})".join(map(re.escape, parts[::2])))
+    found = [dict(zip(parts[1::2], match.groups(), strict=True)) for match in map(matcher.fullmatch, names) if match]
+    sizes = [1 + max((int(indices[variable]) for indices in found), default=0) for variable in stacked]
+    arrays: list[NDArray[Any]] = []
+    # One more than there are tensors is enough to reach the first that is missing.
+    for position in product(*(range(min(size, len(names) + 1)) for size in sizes)):
+        pieces = [str(position[stacked.index(part)]) if index % 2 else part for index, part in enumerate(parts)]
+        name = "".join(pieces)
+        arrays.append(load(choose(name, names, "tensor", request.origin)))
+        if arrays[-1].shape != arrays[0].shape:
+            raise DataError(
+                f"{name} in {request.origin} has the shape {arrays[-1].shape}, and those before it {arrays[0].shape}",
+                fix="read tensors of different shapes in separate statements",
+            )
+    whole = np.stack(arrays).reshape(*sizes, *arrays[0].shape)
+    check_axes(whole.shape, request)
+    return np.moveaxis(whole, range(len(stacked)), [list(request.variables).index(variable) for variable in stacked])

@@ -1,0 +1,148 @@
+"""Columns from cells: distinct strings in normal form, Python values, and the rows that have a gap."""
+
+from __future__ import annotations
+
+import numbers
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einlog.data.columns import Column, Listing
+from einlog.data.files.request import Request
+from einlog.diagnostics import DataError
+
+Line: TypeAlias = Callable[[int], int]
+"""From a row's position to the number that messages call it by."""
+
+normal = partial(unicodedata.normalize, "NFC")
+
+
+def encode(cells: Sequence[str], *, untyped: bool = False) -> Column:
+    """Strings as their distinct keys, in order of first appearance, and a code for each row."""
+    codes: defaultdict[str, int] = defaultdict(count().__next__)
+    rows = np.fromiter(map(codes.__getitem__, cells), np.int32 if len(cells) < 2**31 else np.int64, len(cells))
+    return Column(np.fromiter(codes, object, len(codes)), rows, untyped)
+
+
+def rewrite(column: Column, change: Callable[[str], str]) -> Column:
+    """Change each distinct string of an encoded column, and unite those that become equal."""
+    before = column.keys.tolist()
+    after = list(map(change, before))
+    if after == before:
+        return column
+    united = encode(after)
+    assert united.rows is not None
+    return replace(column, keys=united.keys, rows=united.rows[column.rows])
+
+
+def normalised(column: Column) -> Column:
+    return column if all(map(str.isascii, column.keys.tolist())) else rewrite(column, normal)
+
+
+def take(column: Column, kept: NDArray[np.intp]) -> Column:
+    """Some rows of a column. Keys that none of them has must go, or they would join the domain."""
+    if column.rows is None:
+        return replace(column, keys=column.keys[kept])
+    used, rows = np.unique(column.rows[kept], return_inverse=True)
+    return replace(column, keys=column.keys[used], rows=rows)
+
+
+def drop_gaps(gaps: Sequence[NDArray[np.bool_]], labels: Sequence[str], line: Line, request: Request) -> Any:
+    """The positions of the rows with no gap, or None if that is all of them. Only missing="skip" allows a gap."""
+    if not any(gap.any() for gap in gaps):
+        return None
+    anywhere = np.logical_or.reduce(gaps)
+    if request.options.missing == "skip":
+        return np.flatnonzero(~anywhere)
+    row = int(anywhere.argmax())
+    label = next(label for gap, label in zip(gaps, labels, strict=True) if gap[row])
+    if request.from_python:
+        raise request.fault(line(row), f"column {label} is null", "drop or fill the rows that have nulls")
+    fix = (
+        "fill it in" if request.form == "grid" else 'fill it in, or leave such rows out with table(..., missing="skip")'
+    )
+    raise request.fault(line(row), f"the cell in column {label} is empty", fix)
+
+
+def through(line: Line, kept: NDArray[np.intp]) -> Line:
+    return lambda row: line(int(kept[row]))
+
+
+def from_rows(rows: Sequence[Sequence[Any]], names: Sequence[str] | None, line: Line, request: Request) -> Listing:
+    """Rows of Python values, whose types are the keys' own."""
+    width = len(names) if names is not None else len(rows[0]) if rows else request.width
+    if set(map(len, rows)) - {width}:
+        width = request.width if names is None and request.options.columns is None else width
+        row = next(row for row, cells in enumerate(rows) if len(cells) != width)
+        raise request.fault(line(row), f"expected {width} items, found {len(rows[row])}", request.needs)
+    if not rows and names is None:
+        return from_values([[]] * width, [""] * width, 0, line, request)
+    picked = request.pick(names, width)
+    labels = [names[position] if names else str(position + 1) for position in picked]
+    return from_values([[cells[position] for cells in rows] for position in picked], labels, len(rows), line, request)
+
+
+def from_values(
+    columns: Sequence[Sequence[Any]], labels: Sequence[str], rows: int, line: Line, request: Request
+) -> Listing:
+    """Columns of Python values: the keys, then any value."""
+    gaps = [_gaps(cells, is_key=position < request.arity) for position, cells in enumerate(columns)]
+    kept = drop_gaps(gaps, labels, line, request)
+    if kept is not None:
+        columns, rows, line = [[cells[row] for row in kept] for cells in columns], len(kept), through(line, kept)
+    keys = tuple(_keys(columns[axis], labels[axis], line, request) for axis in range(request.arity))
+    values = None if request.boolean else _values(columns[-1], line, request)
+    return Listing(request.origin, rows, keys, values, line)
+
+
+def _gaps(cells: Sequence[Any], *, is_key: bool) -> NDArray[np.bool_]:
+    if set(map(type, cells)) <= {str, int}:
+        return np.zeros(len(cells), bool)
+    return np.array(
+        [cell is None or (is_key and isinstance(cell, float | np.floating) and cell != cell) for cell in cells]
+    )
+
+
+def _keys(cells: Sequence[Any], label: str, line: Line, request: Request) -> Column:
+    types = set(map(type, cells))
+    if all(issubclass(kind, str) for kind in types):
+        return normalised(encode(cells if types == {str} else list(map(str.__str__, cells))))
+    if all(issubclass(kind, numbers.Real | np.bool_) for kind in types):
+        whole = all(issubclass(kind, numbers.Integral | np.bool_) for kind in types)
+        try:
+            keys = np.array(cells, np.int64 if whole else np.float64)
+        except OverflowError:
+            raise too_large(label, request) from None
+        for row in () if whole else np.flatnonzero(np.abs(keys) >= 2**53).tolist():
+            if isinstance(cells[row], numbers.Integral) and int(cells[row]) != int(keys[row]):
+                cause = f"the integer {cells[row]} is among floats, and no float equals it"
+                raise request.fault(line(row), cause, "make all these keys integers, or all strings")
+        return Column(keys)
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str | numbers.Real | np.bool_):
+            cause = f"column {label} holds a {type(cell).__name__}, which cannot be a key"
+            raise request.fault(line(row), cause, "make it a string, an integer or a float")
+    row = next(row for row, cell in enumerate(cells) if isinstance(cell, str) != isinstance(cells[0], str))
+    cause = f"column {label} mixes strings and numbers: {cells[0]!r:.60} and {cells[row]!r:.60}"
+    raise request.fault(line(row), cause, "make all its keys strings, or all numbers")
+
+
+def too_large(label: str, request: Request) -> DataError:
+    return DataError(f"column {label} of {request.origin} has an integer past 64 bits", fix="give such keys as strings")
+
+
+def _values(cells: Sequence[Any], line: Line, request: Request) -> NDArray[np.float64]:
+    odd = {kind for kind in set(map(type, cells)) if not issubclass(kind, numbers.Real | np.bool_)}
+    if row := next((row + 1 for row, cell in enumerate(cells) if type(cell) in odd), 0) if odd else 0:
+        raise request.fault(line(row - 1), f"the value {cells[row - 1]!r:.60} is not a number", request.needs)
+    try:
+        return np.array(cells, np.float64)
+    except OverflowError:
+        raise DataError(f"a value in {request.origin} is too large for a float") from None

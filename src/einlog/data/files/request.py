@@ -1,0 +1,181 @@
+"""What a statement asks of a file or a frame: its options, and which columns it means."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from einlog.diagnostics import DataError, did_you_mean
+
+Form: TypeAlias = Literal["auto", "table", "grid", "tensor"]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """The keyword options of `table`, `grid` and `tensor`. None means that the file decides."""
+
+    header: bool | None = None
+    columns: Sequence[str | int] | None = None
+    missing: Literal["error", "skip", "keep"] = "error"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    quotes: bool | None = None
+    comments: bool | None = None
+    skip: int = 0
+    encoding: str | None = None
+    strings: bool = False
+    spreadsheet: bool = False
+    name: str | None = None
+    sheet: str | None = None
+
+
+def parse_options(given: Mapping[str, object], allowed: Collection[str], purpose: str) -> Options:
+    checked: dict[str, Any] = {}
+    for option, value in given.items():
+        if option not in allowed:
+            offer = f"its options are {', '.join(sorted(allowed))}" if allowed else "it takes no options"
+            raise DataError(f"{option} is not an option for {purpose}", fix=did_you_mean(option, allowed) or offer)
+        checked[option] = _checked(option, value)
+    return Options(**checked)
+
+
+def _checked(option: str, value: object) -> object:
+    match option:
+        case "header" | "quotes" | "comments" | "strings" | "spreadsheet":
+            valid, wanted = isinstance(value, bool), "true or false"
+        case "missing":
+            valid, wanted = value in ("error", "skip", "keep"), '"error", "skip" or "keep"'
+        case "decimal":
+            valid, wanted = value in (".", ","), '"." or ","'
+        case "separator":
+            value = "\t" if value in ("\\t", "tab") else value
+            valid = isinstance(value, str) and len(value) == 1 and value in "\t !$%&*,/:;^|~"
+            wanted = 'one character, such as ",", ";", "\\t", "|" or " "'
+        case "skip":
+            value = _whole(value)
+            valid, wanted = type(value) is int and value >= 0, "a number of lines"
+        case "columns":
+            value = tuple(map(_whole, value)) if isinstance(value, list | tuple) else value
+            valid = isinstance(value, tuple) and bool(value) and all(type(item) in (str, int) for item in value)
+            wanted = 'a list of names or positions, such as ["from", "to"] or [0, 2]'
+        case _:
+            valid, wanted = isinstance(value, str), "a string"
+    if not valid:
+        raise DataError(f"the option {option} cannot be {value!r}", fix=f"make it {wanted}")
+    return value
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def fold(name: str) -> str:
+    """A column's name as it is compared: letter case and the way words are joined do not count."""
+    words = unicodedata.normalize("NFC", name).casefold().lstrip("#").replace("_", " ").replace("-", " ").split()
+    return "".join(words)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A tensor to be filled from the file or input called `origin`, whose rows are counted in `unit`s."""
+
+    origin: str
+    arity: int
+    boolean: bool
+    variables: Sequence[str | None] = ()
+    options: Options = Options()
+    form: Form = "auto"
+    unit: str = "line"
+    from_python: bool = False
+
+    @property
+    def width(self) -> int:
+        """The columns that a listing needs: the keys, then any value."""
+        return self.arity + (not self.boolean)
+
+    @property
+    def needs(self) -> str:
+        keys = plural(self.arity, "key")
+        return f"the relation needs {keys}" if self.boolean else f"the tensor needs {keys} and a value"
+
+    def fault(self, line: int, cause: str, fix: str | None = None) -> DataError:
+        return DataError(f"{self.origin}, {self.unit} {line}: {cause}", fix=fix)
+
+    def is_named_by(self, names: Sequence[str]) -> bool:
+        """Whether there is a column for each of the head's variables."""
+        wanted = {variable for variable in self.variables if variable}
+        return 0 < len(wanted) == self.arity and all(_matches(variable, names) for variable in wanted)
+
+    def pick(self, names: Sequence[str] | None, width: int) -> list[int]:
+        """The positions of the key columns, then of the value column, among `width` columns."""
+        if self.options.columns is not None:
+            picked = [self.position(column, names, width) for column in self.options.columns]
+            if len(picked) == self.arity and not self.boolean:
+                picked.append(self._value_position(picked, names, width))
+            if len(picked) != self.width:
+                raise DataError(f"columns= lists {plural(len(picked), 'column')} of {self.origin}, but {self.needs}")
+            return picked
+        if names and self.is_named_by(names):
+            picked = [self.position(variable or "", names, width) for variable in self.variables]
+            if len(set(picked)) == len(picked):
+                return picked if self.boolean else [*picked, self._value_position(picked, names, width)]
+        # pandas and R write their row numbers under an empty name.
+        picked = list(range(1 if names and not names[0] and width == self.width + 1 else 0, width))
+        if len(picked) != self.width:
+            fix = self._choose(names) if width > self.width else "check the columns against the tensor's indices"
+            raise DataError(f"{self.origin} has {plural(width, 'column')}{_listed(names)}, but {self.needs}", fix=fix)
+        for variable, position in zip(self.variables, picked, strict=False):
+            if names and variable and (found := _matches(variable, names)) and position not in found:
+                raise DataError(
+                    f"{self.origin} has a column for {variable}, but not in its place, and not one for every "
+                    f"variable{_listed(names)}",
+                    fix=self._choose(names),
+                )
+        return picked
+
+    def position(self, column: str | int, names: Sequence[str] | None, width: int) -> int:
+        if isinstance(column, int):
+            if not 0 <= column < width:
+                raise DataError(f"{self.origin} has no column {column}", fix=f"positions run from 0 to {width - 1}")
+            return column
+        if names is None:
+            raise DataError(f"{self.origin} has no header to name a column {column!r}", fix="give positions, from 0")
+        found = _matches(column, names)
+        if len(found) > 1:
+            raise DataError(f"{self.origin} has {len(found)} columns named {column!r}", fix="rename all but one")
+        if not found:
+            raise DataError(f"{self.origin} has no column {column!r}{_listed(names)}", fix=did_you_mean(column, names))
+        return found[0]
+
+    def _value_position(self, keys: Sequence[int], names: Sequence[str] | None, width: int) -> int:
+        rest = [position for position in range(width) if position not in keys and (not names or names[position])]
+        named = [position for position in rest if names and fold(names[position]) == "value"]
+        if len(named or rest) == 1:
+            return (named or rest)[0]
+        if not rest:
+            raise DataError(
+                f"{self.origin} has no column of values{_listed(names)}",
+                fix="add one, or read it as a relation, with parentheses",
+            )
+        raise DataError(f"several columns of {self.origin} could be the value{_listed(names)}", fix=self._choose(names))
+
+    def _choose(self, names: Sequence[str] | None) -> str:
+        if self.from_python:
+            return "pass only the columns that are needed, in order, or name them after the variables"
+        example = ", ".join(f'"{names[i]}"' if names and i < len(names) else str(i) for i in range(self.width))
+        return f"say which columns to read, as in table(..., columns=[{example}])"
+
+
+def _matches(name: str, names: Sequence[str]) -> list[int]:
+    exact = [position for position, other in enumerate(names) if other == name]
+    return exact or [position for position, other in enumerate(names) if other and fold(other) == fold(name)]
+
+
+def _listed(names: Sequence[str] | None) -> str:
+    return f" (columns: {', '.join(name[:40] for name in names[:12])}{', ...' * (len(names) > 12)})" if names else ""

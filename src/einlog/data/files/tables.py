@@ -1,0 +1,131 @@
+"""From the rows of a text file or a sheet to a listing or a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einlog.data.columns import Column, Listing
+from einlog.data.files.cells import Line, drop_gaps, encode, normalised, rewrite, take, through
+from einlog.data.files.decimals import parse_numbers
+from einlog.data.files.layout import NO_VALUE, Layout, is_comment
+from einlog.data.files.records import Record
+from einlog.data.files.request import Request, plural
+from einlog.diagnostics import DataError
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """The picked columns of a table: encoded text, canonical integers, or values already parsed."""
+
+    columns: Sequence[Column]
+    line: Line
+
+
+def collect(records: Iterable[Record], layout: Layout, request: Request) -> Body:
+    """Check and gather rows one by one."""
+    rows, lines = [], []
+    end = layout.margin + layout.width
+    for record in records:
+        cells = record.cells
+        if record.hashed and is_comment(record, end, request):
+            continue
+        if len(cells) < end or any(cells[end:]) or any(cells[: layout.margin]):
+            raise _uneven(record, layout, request)
+        rows.append(cells)
+        lines.append(record.line)
+    columns = [encode([cells[layout.margin + position] for cells in rows]) for position in layout.picked]
+    return Body(columns, lines.__getitem__)
+
+
+def _uneven(record: Record, layout: Layout, request: Request) -> DataError:
+    found = len(record.cells) - (0 if any(record.cells[: layout.margin]) else layout.margin)
+    if found > layout.width:
+        fix = "remove the extra cells, or put quotes around a cell that holds the separator"
+    else:
+        fix = "complete the row, or remove it"
+    if layout.first and record.line == layout.first.line and not layout.names:
+        fix += f"; if it is a title, add skip={record.line}"
+    cause = f"expected {plural(layout.width, 'column')}, found {found}: {', '.join(record.cells)[:80]!r}"
+    return request.fault(record.line, cause, fix)
+
+
+def finish(body: Body, layout: Layout, request: Request, *, european: bool = False) -> Listing | NDArray[Any]:
+    """Deal with empty cells, parse the values and normalise the keys. A `european` file has semicolons."""
+    arity = 0 if layout.grid else request.arity
+    columns, line, options = body.columns, body.line, request.options
+    gaps = [_gaps(column, position < arity, request) for position, column in enumerate(columns)]
+    kept = drop_gaps(gaps, layout.labels, line, replace(request, form="grid") if layout.grid else request)
+    if kept is not None:
+        columns, line = [take(column, kept) for column in columns], through(line, kept)
+    values, mark = _numbers(columns[arity:], line, request, european)
+    if layout.grid:
+        return _shaped(np.stack(values, axis=1), request)
+    comma = options.decimal == "," or (options.decimal is None and (european or mark == ","))
+    keys = tuple(_keys(column, comma, request) for column in columns[:arity])
+    return Listing(request.origin, len(columns[0]), keys, values[0] if values else None, line)
+
+
+def _gaps(column: Column, is_key: bool, request: Request) -> NDArray[np.bool_]:
+    missing = request.options.missing
+    if column.rows is not None and not (is_key and missing == "keep"):
+        if is_key or missing != "skip":
+            empty = column.keys == ""
+        else:
+            empty = np.array([text.casefold() in NO_VALUE for text in column.keys], bool)
+        if empty.any():
+            return np.asarray(empty[column.rows])
+    return np.zeros(len(column), bool)
+
+
+def _keys(column: Column, decimal_comma: bool, request: Request) -> Column:
+    if column.rows is None and request.options.strings:
+        column = encode(list(map(str, column.keys.tolist())))
+    if column.rows is not None:
+        column = normalised(column)
+        if request.options.spreadsheet:
+            column = rewrite(column, lambda key: key.removeprefix("'"))
+    return replace(column, untyped=not request.options.strings, decimal_comma=decimal_comma)
+
+
+def _numbers(
+    columns: Sequence[Column], line: Line, request: Request, european: bool
+) -> tuple[list[NDArray[np.float64]], str]:
+    """Columns of values, parsed together because a file has one decimal mark."""
+    texts = [column.keys.tolist() if column.rows is not None else [] for column in columns]
+    starts = np.cumsum([0, *map(len, texts)])
+
+    def fault(position: int, cause: str, fix: str) -> DataError:
+        index = int(np.searchsorted(starts, position, side="right")) - 1
+        row = int(np.argmax(columns[index].rows == position - starts[index]))
+        if texts[index][position - starts[index]].casefold() in NO_VALUE and request.form != "grid":
+            fix = 'fill it in, or leave such rows out with table(..., missing="skip")'
+        return request.fault(line(row), cause, fix + "; if this row is a header, add header=true" * (row == 0))
+
+    parsed, mark = parse_numbers([text for part in texts for text in part], request.options.decimal, european, fault)
+    values = [
+        column.keys.astype(np.float64, copy=False) if column.rows is None else parsed[start:][column.rows]
+        for column, start in zip(columns, starts, strict=False)
+    ]
+    return values, mark
+
+
+def _shaped(grid: NDArray[np.float64], request: Request) -> NDArray[np.float64]:
+    if not grid.size:
+        raise DataError(f"{request.origin} holds no numbers")
+    if request.arity == 2:
+        return grid
+    if request.arity == 1 and 1 in grid.shape:
+        return grid.ravel()
+    if request.arity == 0 and grid.size == 1:
+        return grid.reshape(())
+    fixes = ("keep one number in the file", "keep one row or one column, or read it with table(...)")
+    raise DataError(
+        f"{request.origin} is a grid of {grid.shape[0]} by {grid.shape[1]} numbers, "
+        f"but the tensor has {request.arity} {'index' if request.arity == 1 else 'indices'}",
+        fix=fixes[request.arity] if request.arity < 2 else "read it with table(...), or save it as .npy",
+    )

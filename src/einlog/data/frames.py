@@ -1,0 +1,223 @@
+"""Inputs given from Python: arrays, frames, sparse matrices and plain collections.
+
+No library is imported to recognise its objects: if the caller has one of them, its module is already loaded.
+"""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from einlog.data.columns import Column, Listing
+from einlog.data.files.arrays import check_axes, from_array
+from einlog.data.files.cells import from_rows, from_values
+from einlog.data.files.request import Request
+from einlog.diagnostics import DataError
+
+
+def read_value(
+    value: object, *, name: str, arity: int, boolean: bool, variables: Sequence[str | None] = ()
+) -> Listing | Any:
+    """An input as a listing or an array. A floating torch tensor for a real tensor is returned as it is."""
+    request = Request(f"the input {name}", arity, boolean, variables, unit="row", from_python=True)
+    if _is(value, "torch", "Tensor"):
+        return _from_torch(value, request)
+    if _is(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+        raise DataError(f"{request.origin} has masked elements", fix="fill them, or pass a dict of the others")
+    if isinstance(value, np.ndarray | np.generic | numbers.Real):
+        return _from_numbers(value, request)
+    if _is(value, "scipy.sparse", "sparray", "spmatrix"):
+        return _from_scipy(value, request)
+    if _is(value, "pandas", "DataFrame", "Series", "Index"):
+        return _from_pandas(value, request)
+    if hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__"):
+        return _from_arrow(value, request)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value, request)
+    if isinstance(value, Mapping):
+        return _from_mapping(value, request)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
+        return _from_collection(value, request)
+    fix = (
+        "call .collect() on it"
+        if hasattr(value, "collect")
+        else "pass an array, a data frame, a list of tuples or a dict"
+    )
+    raise DataError(f"{request.origin} is a {type(value).__name__}, which is not a tensor", fix=fix)
+
+
+def _is(value: object, module: str, *classes: str) -> bool:
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
+
+
+def _from_numbers(value: Any, request: Request) -> Any:
+    try:
+        array = np.asarray(float(value) if isinstance(value, numbers.Real) and not _has_dtype(value) else value)
+    except OverflowError:
+        raise DataError(f"{request.origin} is too large for a float") from None
+    return from_array(array, request)
+
+
+def _has_dtype(value: object) -> bool:
+    return isinstance(value, bool | np.generic)
+
+
+def _from_torch(tensor: Any, request: Request) -> Any:
+    torch = sys.modules["torch"]
+    if tensor.layout != torch.strided:
+        if tensor.requires_grad:
+            raise DataError(f"gradients cannot flow into {request.origin}, a sparse tensor", fix="pass it dense")
+        sparse = tensor.to_sparse().coalesce().cpu()
+        if sparse.dense_dim():
+            return _from_torch(sparse.to_dense(), request)
+        return _from_coordinates(sparse.shape, sparse.indices().numpy(), _to_numpy(sparse.values()), request)
+    if request.boolean or not tensor.is_floating_point():
+        return from_array(_to_numpy(tensor), request)
+    check_axes(tensor.shape, request)
+    return tensor
+
+
+def _to_numpy(tensor: Any) -> Any:
+    return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy(force=True)
+
+
+def _from_scipy(matrix: Any, request: Request) -> Listing:
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()  # That is what repeats mean to SciPy, whatever the tensor's operator.
+    return _from_coordinates(entries.shape, entries.coords, entries.data, request)
+
+
+def _from_coordinates(shape: Sequence[int], coordinates: Any, data: Any, request: Request) -> Listing:
+    check_axes(shape, request)
+    values = from_array(data, replace(request, arity=1, boolean=False))
+    assert isinstance(values, np.ndarray)
+    kept = values != 0 if request.boolean else slice(None)
+    columns = tuple(Column(keys[kept].astype(np.int64)) for keys in coordinates)
+    values = values[kept]
+    return Listing(request.origin, len(values), columns, None if request.boolean else values, shape=tuple(shape))
+
+
+def _from_dlpack(value: Any, request: Request) -> Any:
+    try:
+        array = np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise DataError(f"cannot read {request.origin}: {error}", fix="pass a NumPy array or a torch tensor") from None
+    return from_array(array, request)
+
+
+def _from_pandas(value: Any, request: Request) -> Any:
+    if _is(value, "pandas", "Index"):
+        value = value.to_frame(index=False)
+    if value.ndim == 1:
+        if request.boolean and value.dtype.kind == "b":
+            mask = value.isna()
+            if mask.any():
+                raise request.fault(int(mask.argmax()), "the mask is null", "drop or fill the rows that have nulls")
+            return _from_pandas(value.index[value.to_numpy(bool)], request)
+        indexed = value.index.nlevels == request.width - 1
+        frame = value.to_frame("value" if indexed or value.name is None else value.name)
+    else:
+        # An index that has a name holds keys, as after groupby; one without only numbers the rows.
+        index, frame = [str(name) for name in value.index.names if name is not None], value
+        labels = [str(label) for label in value.columns]
+        indexed = bool(index) and not request.is_named_by(labels)
+        indexed = indexed and (len(labels) < request.width or request.is_named_by(index + labels))
+    series = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)] if indexed else []
+    series += [frame.iloc[:, position] for position in range(frame.shape[1])]
+    return _from_series(series, request)
+
+
+def _from_series(series: Sequence[Any], request: Request) -> Listing:
+    import pyarrow as pa
+
+    from einlog.data.files.arrow import from_picked
+
+    names = [str(position + 1 if each.name is None else each.name) for position, each in enumerate(series)]
+    picked = request.pick(names, len(names))
+    labels = [names[position] for position in picked]
+    try:
+        table = pa.table([pa.array(series[position], from_pandas=True) for position in picked], names=labels)
+    except (pa.ArrowException, OverflowError, UnicodeError):  # A column of mixed objects: find the row at fault.
+        cells = [series[position].tolist() for position in picked]
+        return from_values(cells, labels, len(series[0]), int, request)
+    return from_picked(table, range(len(picked)), request)
+
+
+def _from_arrow(value: Any, request: Request) -> Any:
+    import pyarrow as pa
+
+    from einlog.data.files.arrow import from_table
+
+    try:
+        cells = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [pa.array(value)])
+    except pa.ArrowException as error:
+        raise DataError(f"cannot read {request.origin}: {error}") from None
+    if pa.types.is_struct(cells.type):
+        return from_table(pa.table(cells.flatten(), names=[field.name for field in cells.type]), request)
+    if request.boolean and not pa.types.is_boolean(cells.type):
+        return from_table(pa.table([cells], names=["1"]), request)
+    # A lone column of values is a vector, or a mask.
+    listing = from_table(pa.table([cells], names=["1"]), replace(request, arity=0, boolean=False, variables=()))
+    assert listing.values is not None
+    return from_array(listing.values != 0 if request.boolean else listing.values, request)
+
+
+def _from_mapping(mapping: Mapping[Any, Any], request: Request) -> Listing:
+    if any(isinstance(value, Iterable) and not isinstance(value, str) for value in mapping.values()):
+        raise DataError(
+            f"{request.origin} is a dict of collections, which could be columns or neighbours",
+            fix="pass a data frame, a list of tuples, or a dict from keys to one number each",
+        )
+    if not request.boolean:
+        return from_rows([(*_as_row(key), value) for key, value in mapping.items()], None, int, request)
+    if not all(isinstance(value, bool | np.bool_) for value in mapping.values()):
+        raise DataError(
+            f"{request.origin} is a relation, so a dict for it must map keys to True or False",
+            fix="pass its .keys(), or its .items() if each pair is a fact",
+        )
+    return from_rows([_as_row(key) for key, value in mapping.items() if value], None, int, request)
+
+
+def _as_row(item: Any) -> Sequence[Any]:
+    if isinstance(item, tuple | list):
+        return item
+    return _as_row(item.tolist()) if hasattr(item, "tolist") else (item,)
+
+
+def _from_collection(collection: Iterable[Any], request: Request) -> Any:
+    """Rows, but for a real tensor only tuples and dicts are rows, and nested lists are an array."""
+    items = list(collection)
+    if items and all(isinstance(item, Mapping) for item in items):
+        names = list(dict.fromkeys(name for item in items for name in item))
+        return from_rows([[item.get(name) for name in names] for item in items], list(map(str, names)), int, request)
+    if not request.boolean and items and not all(isinstance(item, tuple) for item in items):
+        if isinstance(collection, Set):
+            raise DataError(f"{request.origin} is a set, whose numbers have no positions", fix="pass a list or a dict")
+        return from_array(_nested(items, request), request)
+    fields = getattr(items[0], "_fields", None) if items else None
+    rows = items if set(map(type, items)) <= {tuple, list} else list(map(_as_row, items))
+    if request.boolean and rows and all(isinstance(cell, bool | np.bool_) for row in rows for cell in row):
+        return from_array(_nested(items, request), request)
+    return from_rows(rows, fields, int, request)
+
+
+def _nested(items: list[Any], request: Request) -> Any:
+    fix = "nested lists are an array of numbers, equally long at each depth; write rows of keys and a value as tuples"
+    try:
+        array = np.array(items)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise DataError(f"{request.origin} is not an array: {str(error).split('.')[0]}", fix=fix) from None
+    if array.dtype.kind not in "biuf":
+        cells = np.array(items, object)
+        for position, cell in np.ndenumerate(cells):
+            if not isinstance(cell, numbers.Real):
+                raise DataError(f"{request.origin} has {cell!r:.60} at {list(position)}, which is no number", fix=fix)
+    if array.ndim != request.arity:
+        raise DataError(f"{request.origin} has the shape {array.shape}, but is used with {request.arity} axes", fix=fix)
+    return array
