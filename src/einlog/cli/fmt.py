@@ -35,13 +35,13 @@ def fmt(files: tuple[str, ...], check: bool) -> None:
 def _format(file: str, check: bool) -> bool:
     """Format one file, and say whether its text differs."""
     from einlog.data.atomic import replacing
-    from einlog.data.text import read_text
+    from einlog.data.text import read_utf8
     from einlog.syntax.formatter import format_source
 
-    if Path(file).suffix == ".dl":
-        raise ProgramError(f"{file} is a Soufflé program, and fmt formats only Einlog", fix="leave it out")
+    if Path(file).suffix in (".dl", ".gz"):
+        raise ProgramError(f"{file} is not plain Einlog text", fix="leave out Soufflé programs and compressed files")
     name = "<stdin>" if file == "-" else file
-    source = _read_standard_input() if file == "-" else read_text(Path(file))
+    source = _read_standard_input() if file == "-" else read_utf8(Path(file)).decode()
     formatted = format_source(source, name)
     # A file's line endings are its author's choice.
     if "\r\n" in source:
