@@ -45,7 +45,9 @@ def _read(data: bytes, names: list[str], kind: Any, layout: Layout, dialect: Dia
         return csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(column_names=names, block_size=4 << 20),
-            csv.ParseOptions(dialect.separator, quote_char=dialect.quotes and '"', newlines_in_values=dialect.quotes),
+            csv.ParseOptions(
+                delimiter=dialect.separator, quote_char=dialect.quotes and '"', newlines_in_values=dialect.quotes
+            ),
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, kind),

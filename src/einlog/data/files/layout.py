@@ -107,6 +107,9 @@ def _without_comments(sample: Sequence[Record], request: Request) -> list[Record
         last = top[-1]
         if len(last.cells) == width and request.is_named_by(last.cells):
             return [last, *(record for record in sample[len(top) :] if not is_comment(record, width, request))]
+        if find_named_header(plain, request) is not None:
+            sample = sample[len(top) :]
+            top = []
         remarks = list(takewhile(lambda record: re.fullmatch(r"#+( .*)?", record.cells[0]), top))
         if any(len(record.cells) != width for record in remarks) or (plain and all(map(is_number, plain[-1].cells))):
             sample = sample[len(remarks) :]
@@ -171,7 +174,8 @@ def _looks_like_header(row: Record, names: list[str], below: Sequence[Record], r
     numeric = [bool(column) and all(map(is_number, column)) for column in columns]
     variables = {fold(variable) for variable in request.variables if variable}
     known = [fold(label) in variables or bool(_HEADER_WORDS.fullmatch(fold(label))) for label in labels]
-    if (any(numeric) and any(known)) or sum(numeric) >= 2:
+    telling = any(is_known and len(label) > 1 for is_known, label in zip(known, labels, strict=True))
+    if (any(numeric) and (telling or all(known))) or sum(numeric) >= 2:
         return True
     if all(known) or (any(numeric) and (all(numeric) or (numeric[-1] and not request.boolean))):
         _warn_of_header(row, request)
@@ -199,8 +203,10 @@ def _warn_of_header(row: Record, request: Request) -> None:
 def _is_grid(rows: Sequence[Record], names: Sequence[str] | None, width: int, request: Request) -> bool:
     if request.form != "auto" or request.boolean:
         return request.form == "grid"
-    if request.arity > 2 or not rows or (names and request.is_named_by(names)):
+    if request.arity > 2 or not rows or request.options.columns or (names and request.is_named_by(names)):
         return False
+    if request.arity == 0:
+        return True
     if width != request.width:
         return width == 1 or any(map(is_number, rows[0].cells[:1]))
     keys = [cell for row in rows for cell in row.cells[: request.arity]]
@@ -208,7 +214,7 @@ def _is_grid(rows: Sequence[Record], names: Sequence[str] | None, width: int, re
         return False
     if not all(key.lstrip("+-").isdigit() for key in keys):
         return True
-    if request.arity == 0 or (names and fold(names[-1]) in ("value", "weight")):
+    if names and fold(names[-1]) in ("value", "weight"):
         return False
     raise DataError(
         f"{request.origin} could be a table, with {plural(request.arity, 'key')} and a value in each row, "

@@ -126,10 +126,12 @@ def _read_duckdb(path: Path, request: Request) -> Listing:
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "temp_directory": "",
-        "enable_external_access": False,
     }
     try:
-        with duckdb.connect(os.path.abspath(path), read_only=True, config=config) as database:
+        with duckdb.connect(config=config) as database:
+            literal = os.path.abspath(path).replace("'", "''")
+            database.execute(f"ATTACH '{literal}' AS source (TYPE duckdb, READ_ONLY)")
+            database.execute("USE source; SET enable_external_access = false")
             listed = database.execute(
                 "SELECT table_catalog, table_schema, table_name FROM information_schema.tables ORDER BY ALL"
             ).fetchall()
@@ -137,6 +139,6 @@ def _read_duckdb(path: Path, request: Request) -> Listing:
             name = choose(request.options.name, list(tables), "table", request.origin)
             table = pa.table(database.sql(f"SELECT * FROM {'.'.join(map(_quoted, tables[name]))}"))
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        fix = "close any other connection to it" if isinstance(error, duckdb.ConnectionException) else None
+        fix = "close the connection that is writing to it" if "conflict" in str(error).lower() else None
         raise DataError(f"cannot read {path}: {str(error).splitlines()[0]}", fix=fix) from None
     return from_table(table, replace(request, origin=f"{request.origin}, table {name}"))

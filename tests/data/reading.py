@@ -1,0 +1,33 @@
+"""Helpers shared by the tests of files and Python inputs."""
+
+from einlog.data.columns import Listing
+from einlog.data.files import read_file
+from einlog.data.settle import settle
+
+
+def plain(result):
+    """An array as nested lists, or a listing as tuples with each column settled alone."""
+    if not isinstance(result, Listing):
+        return result.tolist()
+    columns = []
+    for column in result.columns:
+        [keys] = settle([(column, "a column")])
+        columns.append((keys if column.rows is None else keys[column.rows]).tolist())
+    if result.values is not None:
+        columns.append(result.values.tolist())
+    assert all(len(column) == result.count for column in columns)
+    return list(zip(*columns, strict=True))
+
+
+def read(path, head, form="auto", **options):
+    """Read a file for a head such as "(x, y)" or "[item]"."""
+    variables = [None if name == "_" else name for name in head[1:-1].replace(",", " ").split()]
+    return read_file(
+        path, form=form, arity=len(variables), boolean=head[0] == "(", variables=variables, options=options
+    )
+
+
+def save(folder, name, content):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
