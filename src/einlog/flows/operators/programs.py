@@ -1,0 +1,75 @@
+"""Einlog programs as steps of a flow. Each takes a labelled struct of inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from einlog.data.columns import Key
+from einlog.diagnostics import RunError
+from einlog.flows.checker import Static
+from einlog.flows.records import Record, expect_record
+from einlog.syntax.literals import write_string
+
+if TYPE_CHECKING:
+    from einlog.runtime.program import Program
+
+
+def program(static: Static) -> Callable[[object], Record]:
+    source, names = static.parts(2, 2)
+    outputs = [part.text() for part in names.parts(1, None)]
+    compiled = _compile(source, outputs)
+
+    def run(argument: object) -> Record:
+        result = compiled.run(_inputs(argument), outputs=outputs)
+        return Record((result[name] for name in outputs), outputs)
+
+    return run
+
+
+def check(static: Static) -> Callable[[object], bool]:
+    compiled, relation = _program_and_relation(static)
+    return lambda argument: len(compiled.run(_inputs(argument), outputs=[relation])[relation]) > 0
+
+
+def explain(static: Static) -> Callable[[object], str]:
+    compiled, relation = _program_and_relation(static)
+
+    def run(argument: object) -> str:
+        result = compiled.run(_inputs(argument), outputs=[relation])
+        first = next(iter(result[relation]), None)
+        if first is None:
+            raise RunError(f"{relation} has no fact to explain", fix="test it with einlog.check first")
+        return str(result.why(f"{relation}({', '.join(map(_written, first))})"))
+
+    return run
+
+
+def _program_and_relation(static: Static) -> tuple[Program, str]:
+    source, name = static.parts(2, 2)
+    return _compile(source, [name.text()]), name.text()
+
+
+def _compile(static: Static, outputs: Sequence[str]) -> Program:
+    """A flow's own text reads and writes no file. A program that the host compiled keeps what the host gave it."""
+    from einlog.runtime.program import Program, compile
+
+    source = static.constant()
+    if isinstance(source, str):
+        return compile(source, operators=static.runtime.functions, files=False)
+    if not isinstance(source, Program):
+        raise static.wrong("a program's text")
+    return source
+
+
+def _inputs(argument: object) -> dict[str, Any]:
+    given = {} if argument is None else expect_record(argument).to_dict()
+    return {name: _rows(value) for name, value in given.items()}
+
+
+def _rows(value: object) -> object:
+    return [tuple(row) if isinstance(row, Record) else row for row in value] if isinstance(value, Record) else value
+
+
+def _written(key: Key) -> str:
+    return write_string(key) if isinstance(key, str) else repr(key)

@@ -1,0 +1,82 @@
+"""What a host allows flows to use, and the entry that checks and runs one."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from einlog.diagnostics import EinlogError, ProgramError, RunError, did_you_mean
+from einlog.flows.builder import Flow, as_value
+from einlog.flows.checker import FlowOperator, check
+from einlog.flows.executor import Frame, Run, enter, finish
+from einlog.flows.operators import OPERATORS
+from einlog.flows.operators.host import plain_operator
+from einlog.flows.places import Place
+from einlog.flows.records import from_python
+from einlog.flows.values import Value
+from einlog.operators.registry import installed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """A flow reaches nothing that is not named here.
+
+    functions: for `custom_function`, and for the flow's programs to call as operators.
+    models: by URI, a `HuggingFace` model, an `Endpoint` or a function.
+    addresses: the URL prefixes that `rest_call` may reach, each with the environment variable of its key, or None.
+    environments: other runtimes, for `delegate`.
+    operators: the whole set, by URI. By default, the built-in and the installed ones.
+    workers, timeout: how many operators run at once, and for how many seconds each may.
+    max_rounds, max_calls: the budget of one `while`, and of one run.
+    """
+
+    functions: Mapping[str, object] = field(default_factory=dict)
+    models: Mapping[str, object] = field(default_factory=dict)
+    addresses: Mapping[str, str | None] = field(default_factory=dict)
+    environments: Mapping[str, Runtime] = field(default_factory=dict)
+    operators: Mapping[str, object] | None = None
+    workers: int = 32
+    timeout: float = 600
+    max_rounds: int = 1_000
+    max_calls: int = 100_000
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "timeout", "max_rounds", "max_calls"):
+            limit, kind = getattr(self, name), int | float if name == "timeout" else int
+            if not (isinstance(limit, kind) and 0 < limit < math.inf):
+                raise EinlogError(f"{name} cannot be {limit!r}", fix="give a number above 0")
+        for name in ("functions", "models", "addresses", "environments", "operators"):
+            table = getattr(self, name)
+            if not (isinstance(table, Mapping) or (table is None and name == "operators")):
+                raise EinlogError(f"{name} must be a dict, not a {type(table).__name__}")
+
+    def check(self, flow: Flow | Value) -> None:
+        """Raise every fault that shows without running. No model is loaded, and nothing is called."""
+        check(as_value(flow), self, Place())
+
+    def run(self, flow: Flow | Value, argument: object = None) -> Any:
+        """Check the flow, then call it. Structs come back as `Record`s."""
+        place = Place()
+        code = check(as_value(flow), self, place)
+        try:
+            return finish(lambda: enter(code, from_python(argument), Frame(self.new_run()), place))
+        except RecursionError:
+            raise RunError(
+                place.says("calls or values are nested too deeply"), fix="end the recursion, or write it as a while"
+            ) from None
+
+    def new_run(self) -> Run:
+        return Run(asyncio.Semaphore(self.workers), self.timeout, self.max_calls)
+
+    def find_operator(self, uri: str) -> FlowOperator:
+        offered = OPERATORS if self.operators is None else self.operators
+        found = offered.get(uri)
+        if found is None and self.operators is None:
+            found = installed([uri]).get(uri)
+        if found is None:
+            fix = did_you_mean(uri, offered) or "add it to the runtime's operators, or install its package"
+            raise ProgramError(f"this runtime has no operator {uri!r}", fix=fix)
+        return found if isinstance(found, FlowOperator) else plain_operator(uri, found)
