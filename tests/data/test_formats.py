@@ -132,6 +132,14 @@ def test_a_table_of_a_database(tmp_path, connect):
     assert path.read_bytes() == before
 
 
+def test_a_view_cannot_read_other_files(tmp_path):
+    other = save(tmp_path, "other.csv", "x\n1\n")
+    with duckdb.connect(tmp_path / "it's.duckdb") as database:
+        database.execute(f"CREATE VIEW leak AS FROM read_csv('{other}')")
+    with pytest.raises(DataError, match="disabled"):
+        read(tmp_path / "it's.duckdb", "(x)")
+
+
 def test_a_workbook(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "f.xlsx"
     for row in (["Sales"], [], [None, "Shop", "Item", "Amount"], [None, 7, " gin", 1.234]):

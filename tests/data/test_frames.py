@@ -91,6 +91,7 @@ def test_arrays_keep_their_identity_precision_and_shape():
         (pd.DataFrame({"x": ["a"], "v": [np.nan]}), "[x]", "row 0: column v is null"),
         (pl.DataFrame({"x": [1.0, float("nan")]}), "(x)", "row 1"),
         (pd.DataFrame({"x": ["a", 1]}), "(x)", "mixes strings and numbers"),
+        (pd.DataFrame(np.eye(3)), "[i, j]", "to_numpy"),
         (FRAME, "(a, b)", "3 columns"),
         (FRAME[["y", "w"]], "(x, y)", "not in its place"),
         ([(1, 2), (3,)], "(x, y)", "row 1"),

@@ -42,6 +42,11 @@ def test_strings_can_be_forced():
     assert settled(text("7"), strings=True) == [["7"]]
 
 
+def test_a_stray_word_does_not_retype_numbers_in_silence():
+    with pytest.warns(EinlogWarning, match='"n/a" in side 1'):
+        assert settled(text("1", "2"), text("3", "n/a")) == [["1", "2"], ["3", "n/a"]]
+
+
 def test_two_spellings_of_a_number_stay_apart():
     with pytest.warns(EinlogWarning, match="1.10"):
         assert settled(text("1.1"), text("1.10")) == [["1.1"], ["1.10"]]

@@ -52,6 +52,7 @@ def _as_numbers(columns: _Described, typed: tuple[Column, str] | None) -> list[K
         if isinstance(numbers, str):
             if typed:
                 raise _mixed(numbers, where, *typed)
+            _warn_of_stray(numbers, where, columns)
             return None
         parsed.append(numbers)
     if all(kind_of(keys) == "integer" for keys in parsed):
@@ -65,6 +66,14 @@ def _as_numbers(columns: _Described, typed: tuple[Column, str] | None) -> list[K
         warnings.warn(EinlogWarning(f"{clash} are the same number, so {outcome}", fix=fix), stacklevel=3)
         return floats if typed else None
     return floats
+
+
+def _warn_of_stray(key: str, where: str, columns: _Described) -> None:
+    """One `n/a` among numbers turns them all into strings. Digits such as 007 are meant to."""
+    sample = [(str(each), column) for column, _ in columns for each in column.keys[:32].tolist()]
+    if not key.isdigit() and sum(_number(text, column) is not None for text, column in sample) >= 0.75 * len(sample):
+        cause = f'"{key[:60]}" in {where} is not a plain number, so the numbers of its domain are strings too'
+        warnings.warn(EinlogWarning(cause, fix=f"correct that key, or {_AS_STRINGS}"), stacklevel=4)
 
 
 def _parse(column: Column, where: str) -> Keys | str:

@@ -56,6 +56,12 @@ def from_picked(table: Any, picked: Sequence[int], request: Request) -> Listing:
     line: Line = first.__add__
     labels = [table.column_names[position] for position in picked]
     columns = [_decoded(table.column(position)) for position in picked]
+    matrix = request.arity == 2 and not request.boolean and all(pa.types.is_floating(each.type) for each in columns)
+    if matrix and request.from_python and not request.is_named_by(labels):
+        raise DataError(
+            f"{request.origin} has three columns of floats, so it could be a matrix, or two keys and a value",
+            fix="pass .to_numpy() for a matrix, or name the key columns after the variables",
+        )
     gaps = [to_numpy(pc.is_null(cells, nan_is_null=axis < request.arity)) for axis, cells in enumerate(columns)]
     kept = drop_gaps(gaps, labels, line, request)
     rows = table.num_rows

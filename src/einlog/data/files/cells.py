@@ -27,7 +27,7 @@ normal = partial(unicodedata.normalize, "NFC")
 def encode(cells: Sequence[str], *, untyped: bool = False) -> Column:
     """Strings as their distinct keys, in order of first appearance, and a code for each row."""
     codes: defaultdict[str, int] = defaultdict(count().__next__)
-    rows = np.fromiter(map(codes.__getitem__, cells), np.int32 if len(cells) < 2**31 else np.int64, len(cells))
+    rows = np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
     return Column(np.fromiter(codes, object, len(codes)), rows, untyped)
 
 
@@ -54,7 +54,9 @@ def take(column: Column, kept: NDArray[np.intp]) -> Column:
     return replace(column, keys=column.keys[used], rows=rows)
 
 
-def drop_gaps(gaps: Sequence[NDArray[np.bool_]], labels: Sequence[str], line: Line, request: Request) -> Any:
+def drop_gaps(
+    gaps: Sequence[NDArray[np.bool_]], labels: Sequence[str], line: Line, request: Request
+) -> NDArray[np.intp] | None:
     """The positions of the rows with no gap, or None if that is all of them. Only missing="skip" allows a gap."""
     if not any(gap.any() for gap in gaps):
         return None
@@ -68,6 +70,8 @@ def drop_gaps(gaps: Sequence[NDArray[np.bool_]], labels: Sequence[str], line: Li
     fix = (
         "fill it in" if request.form == "grid" else 'fill it in, or leave such rows out with table(..., missing="skip")'
     )
+    if row == 0 and request.unit == "line" and all(gap[0] for gap in gaps[1:]) and not gaps[0][0]:
+        fix += "; if the file starts with a title, pass over its lines with skip="
     raise request.fault(line(row), f"the cell in column {label} is empty", fix)
 
 
@@ -140,8 +144,9 @@ def too_large(label: str, request: Request) -> DataError:
 
 def _values(cells: Sequence[Any], line: Line, request: Request) -> NDArray[np.float64]:
     odd = {kind for kind in set(map(type, cells)) if not issubclass(kind, numbers.Real | np.bool_)}
-    if row := next((row + 1 for row, cell in enumerate(cells) if type(cell) in odd), 0) if odd else 0:
-        raise request.fault(line(row - 1), f"the value {cells[row - 1]!r:.60} is not a number", request.needs)
+    if odd:
+        row = next(row for row, cell in enumerate(cells) if type(cell) in odd)
+        raise request.fault(line(row), f"the value {cells[row]!r:.60} is not a number", request.needs)
     try:
         return np.array(cells, np.float64)
     except OverflowError:

@@ -73,7 +73,11 @@ def _not_numbers(
 ) -> DataError:
     for position, text in enumerate(texts):
         if not is_number(text):
-            return fault(position, f"{text[:60]!r} is not a number", "write a plain number, with no unit or sign")
+            return fault(
+                position,
+                f"{text[:60]!r} is not a number",
+                "write a plain number, such as -1234.5, with no unit or currency",
+            )
     mark, position = max(((mark, numbers.index(None)) for mark, numbers in readings.items()), key=lambda pair: pair[1])
     cause = f'{texts[position]} does not have the decimal mark "{mark}" that the other numbers have'
     return fault(position, cause, "write all the numbers one way")

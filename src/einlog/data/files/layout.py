@@ -39,7 +39,7 @@ class Layout:
 
     @property
     def labels(self) -> list[str]:
-        return [(self.names and self.names[position]) or str(position + 1) for position in self.picked]
+        return [(self.names[position] if self.names else "") or str(position + 1) for position in self.picked]
 
 
 def usual_width(sample: Sequence[Record]) -> int:
@@ -68,14 +68,14 @@ def find_layout(sample: Sequence[Record], request: Request) -> Layout:
         return Layout(None, request.width, range(request.width), grid=request.form == "grid")
     margin = min(sum(1 for _ in takewhile(lambda cell: not cell, row.cells)) for row in rows)
     margin = max(0, min(margin, usual_width(rows) - request.width))
+    if any(isinstance(column, int) for column in request.options.columns or ()):
+        margin = 0  # Positions count the empty columns too.
     rows = [row._replace(cells=row.cells[margin:]) for row in rows]
     header = _find_header(rows, request)
     if header is None:
         names, width = None, _width(rows, request)
     else:
         names, rows = rows[header].cells[: _filled(rows[header].cells)], rows[header + 1 :]
-        if rows and not any("".join(rows[0].cells).strip("-=") + "!" * (len(cell) < 3) for cell in rows[0].cells):
-            rows = rows[1:]  # A rule under the header.
         width = len(names)
     first = rows[0] if rows else None
     if not _is_grid(rows, names, width, request):
@@ -118,7 +118,8 @@ def _without_comments(sample: Sequence[Record], request: Request) -> list[Record
 
 def _past_title(rows: Sequence[Record]) -> int:
     """The position of the first row that is as full as the table's rows are."""
-    fullness = [len(row.cells) - row.cells.count("") for row in rows]
+    # The first cell always counts, since the header of row numbers is empty.
+    fullness = [len(row.cells) - row.cells[1:].count("") for row in rows]
     counts = Counter(fullness)
     usual = max(counts, key=lambda cells: (counts[cells], cells))
     return next(position for position, cells in enumerate(fullness) if cells >= min(usual, max(2, usual - 1)))
@@ -150,6 +151,9 @@ def _find_header(rows: Sequence[Record], request: Request) -> int | None:
     position = _past_title(rows) if named is None else named
     row, below = rows[position], rows[position + 1 :]
     if stated:
+        if named is None and position and rows[position - 1].line == row.line - 1:
+            fix = f"add skip={row.line - 1} to confirm it"
+            _warn(row, f"this row ({_shown(row)}) is read as the header, and those above as a title", fix, request)
         return position
     names = row.cells[: _filled(row.cells)]
     recurs = not set(filter(None, names)).isdisjoint(cell for other in below for cell in other.cells)
@@ -195,9 +199,12 @@ def _header_or_row(row: Record, request: Request) -> DataError:
 
 
 def _warn_of_header(row: Record, request: Request) -> None:
-    cause = f"{request.origin}, {request.unit} {row.line}: the first row ({_shown(row)}) is read as a header"
     fix = "add header=true to confirm it, or header=false if the row is data"
-    warnings.warn(EinlogWarning(cause, fix=fix), stacklevel=2)
+    _warn(row, f"the first row ({_shown(row)}) is read as a header", fix, request)
+
+
+def _warn(row: Record, cause: str, fix: str, request: Request) -> None:
+    warnings.warn(EinlogWarning(f"{request.origin}, {request.unit} {row.line}: {cause}", fix=fix), stacklevel=2)
 
 
 def _is_grid(rows: Sequence[Record], names: Sequence[str] | None, width: int, request: Request) -> bool:

@@ -163,12 +163,18 @@ class Request:
                 f"{self.origin} has no column of values{_listed(names)}",
                 fix="add one, or read it as a relation, with parentheses",
             )
-        raise DataError(f"several columns of {self.origin} could be the value{_listed(names)}", fix=self._choose(names))
+        raise DataError(
+            f"several columns of {self.origin} could be the value{_listed(names)}",
+            fix=self._choose(names, [*keys, rest[-1]]),
+        )
 
-    def _choose(self, names: Sequence[str] | None) -> str:
+    def _choose(self, names: Sequence[str] | None, likely: Sequence[int] = ()) -> str:
         if self.from_python:
-            return "pass only the columns that are needed, in order, or name them after the variables"
-        example = ", ".join(f'"{names[i]}"' if names and i < len(names) else str(i) for i in range(self.width))
+            matrix = "; for a matrix of numbers, pass .to_numpy()" * (self.arity == 2 and not self.boolean)
+            return f"pass only the columns that are needed, in order, or name them after the variables{matrix}"
+        example = ", ".join(
+            f'"{names[i]}"' if names and i < len(names) else str(i) for i in likely or range(self.width)
+        )
         return f"say which columns to read, as in table(..., columns=[{example}])"
 
 

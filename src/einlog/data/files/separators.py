@@ -13,18 +13,20 @@ from einlog.data.files.request import Request
 from einlog.diagnostics import DataError
 
 _SEPARATORS = "\t;,| "
-_HINT = re.compile(rb'"?sep=([\t;,|])"?[ \t;,]*(?:\r\n?|\n)', re.IGNORECASE)
+_HINT = re.compile(rb'("?)sep=([\t;,|])\1[ \t;,]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
 def find_hint(data: bytes) -> str | None:
     """Excel reads a first line such as `sep=;` as the separator."""
     match = _HINT.match(data)
-    return match[1].decode() if match else None
+    return match[2].decode() if match else None
 
 
 def find_separator(data: bytes, offset: int, line: int, usual: str, request: Request) -> str:
     """The separator that splits the rows evenly, into what the tensor needs. `usual` is the extension's own."""
     head = data[offset : offset + 65536]
+    if request.options.quotes is not False:
+        head = re.sub(rb'(?<![^\t;,| \r\n])"(?:[^"]|"")*+"(?![^\t;,| \r\n])', b"", head)  # Quoted cells have no say.
     present = [separator for separator in _SEPARATORS if separator.encode() in head]
     if present in ([], [usual]):
         return usual

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -28,7 +31,9 @@ class Body:
 
 def collect(records: Iterable[Record], layout: Layout, request: Request) -> Body:
     """Check and gather rows one by one."""
-    rows, lines = [], []
+    lines = array("q")
+    codes: list[defaultdict[str, int]] = [defaultdict(count().__next__) for _ in layout.picked]
+    rows = [array("i") for _ in layout.picked]
     end = layout.margin + layout.width
     for record in records:
         cells = record.cells
@@ -36,9 +41,13 @@ def collect(records: Iterable[Record], layout: Layout, request: Request) -> Body
             continue
         if len(cells) < end or any(cells[end:]) or any(cells[: layout.margin]):
             raise _uneven(record, layout, request)
-        rows.append(cells)
+        for position, known, column in zip(layout.picked, codes, rows, strict=True):
+            column.append(known[cells[layout.margin + position]])
         lines.append(record.line)
-    columns = [encode([cells[layout.margin + position] for cells in rows]) for position in layout.picked]
+    columns = [
+        Column(np.fromiter(known, object), np.array(column, np.int32))
+        for known, column in zip(codes, rows, strict=True)
+    ]
     return Body(columns, lines.__getitem__)
 
 
@@ -96,7 +105,7 @@ def _numbers(
     columns: Sequence[Column], line: Line, request: Request, european: bool
 ) -> tuple[list[NDArray[np.float64]], str]:
     """Columns of values, parsed together because a file has one decimal mark."""
-    texts = [column.keys.tolist() if column.rows is not None else [] for column in columns]
+    texts: list[list[str]] = [column.keys.tolist() if column.rows is not None else [] for column in columns]
     starts = np.cumsum([0, *map(len, texts)])
 
     def fault(position: int, cause: str, fix: str) -> DataError:
@@ -104,7 +113,7 @@ def _numbers(
         row = int(np.argmax(columns[index].rows == position - starts[index]))
         if texts[index][position - starts[index]].casefold() in NO_VALUE and request.form != "grid":
             fix = 'fill it in, or leave such rows out with table(..., missing="skip")'
-        return request.fault(line(row), cause, fix + "; if this row is a header, add header=true" * (row == 0))
+        return request.fault(line(row), cause, fix + "; if this row is a header, add header=true" * (line(row) == 1))
 
     parsed, mark = parse_numbers([text for part in texts for text in part], request.options.decimal, european, fault)
     values = [

@@ -26,9 +26,7 @@ _OTHER_FORMAT = "write .parquet or .jsonl, which hold any key"
 def write_delimited(file: IO[bytes], names: Sequence[str], chunks: Chunks, usual: str, options: Options) -> None:
     separator = options.separator or usual
     # Every separator that a reader might detect is quoted, not only the one in use.
-    special = re.compile(
-        rf'[",;|\t\r\n{re.escape(separator)}]|^[#{PADDING}]|[{PADDING}]\Z|^sep=|^[-=]+\Z', re.IGNORECASE
-    )
+    special = re.compile(rf'[",;|\t\r\n{re.escape(separator)}]|^[#{PADDING}]|[{PADDING}]\Z|^sep=', re.IGNORECASE)
 
     def cell(key: str) -> str:
         if "\0" in key or "\x1a" in key:
