@@ -42,9 +42,10 @@ def test_strings_can_be_forced():
     assert settled(text("7"), strings=True) == [["7"]]
 
 
-def test_a_stray_word_does_not_retype_numbers_in_silence():
-    with pytest.warns(EinlogWarning, match='"n/a" in side 1'):
-        assert settled(text("1", "2"), text("3", "n/a")) == [["1", "2"], ["3", "n/a"]]
+@pytest.mark.parametrize("stray", ["n/a", "４"])
+def test_a_stray_word_does_not_retype_numbers_in_silence(stray):
+    with pytest.warns(EinlogWarning, match=f'"{stray}" in side 1'):
+        assert settled(text("1", "2"), text("3", stray)) == [["1", "2"], ["3", stray]]
 
 
 def test_two_spellings_of_a_number_stay_apart():

@@ -71,7 +71,8 @@ def _as_numbers(columns: _Described, typed: tuple[Column, str] | None) -> list[K
 def _warn_of_stray(key: str, where: str, columns: _Described) -> None:
     """One `n/a` among numbers turns them all into strings. Digits such as 007 are meant to."""
     sample = [(str(each), column) for column, _ in columns for each in column.keys[:32].tolist()]
-    if not key.isdigit() and sum(_number(text, column) is not None for text, column in sample) >= 0.75 * len(sample):
+    numbers = sum(_number(text, column) is not None for text, column in sample)
+    if numbers >= 0.75 * len(sample) and not (key.isascii() and key.isdigit()):
         cause = f'"{key[:60]}" in {where} is not a plain number, so the numbers of its domain are strings too'
         warnings.warn(EinlogWarning(cause, fix=f"correct that key, or {_AS_STRINGS}"), stacklevel=4)
 
