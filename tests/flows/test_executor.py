@@ -69,6 +69,7 @@ def test_python_that_tracing_would_misread_is_refused(body):
         (Block((("x", Struct((one,))),), Selection(x, 1)), "flow > result: there is no element 1 in a struct of 1"),
         (Lambda("x", Selection(x, -1)), "no element -1"),
         (Selection(one, 0), "selected from a constant"),
+        ("review.txtpb", "is not a flow"),
         (Call(one, one), "flow > function: expected a function"),
         (
             flows.repeat("3", flows.logger()),

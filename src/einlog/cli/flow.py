@@ -59,8 +59,9 @@ def flow(
     if isinstance(result, flows.Media | bytes):
         click.echo(result if isinstance(result, bytes) else result.data, nl=False)
     else:
-        # `color` keeps click from editing the text when the output is a pipe.
-        click.echo(result if isinstance(result, str) else json.dumps(_plain(result), ensure_ascii=False), color=True)
+        text = result if isinstance(result, str) else json.dumps(_plain(result), ensure_ascii=False)
+        # JSON can hold half a surrogate pair. `color` keeps click from editing the text when the output is a pipe.
+        click.echo(text.encode(errors="backslashreplace").decode(), color=True)
 
 
 def _pairs(given: tuple[str, ...], option: str) -> dict[str, str]:

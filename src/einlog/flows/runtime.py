@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from einlog.diagnostics import EinlogError, ProgramError, RunError, did_you_mean
-from einlog.flows.builder import Flow, as_value
+from einlog.flows.builder import Flow
 from einlog.flows.checker import FlowOperator, check
 from einlog.flows.executor import Frame, Run, enter, finish
 from einlog.flows.operators import OPERATORS
@@ -17,6 +17,7 @@ from einlog.flows.operators.host import plain_operator
 from einlog.flows.places import Place
 from einlog.flows.records import from_python
 from einlog.flows.values import Value
+from einlog.operators.operator import brief
 from einlog.operators.registry import installed
 
 
@@ -55,12 +56,12 @@ class Runtime:
 
     def check(self, flow: Flow | Value) -> None:
         """Raise every fault that shows without running. No model is loaded, and nothing is called."""
-        check(as_value(flow), self, Place())
+        check(_value_of(flow), self, Place())
 
     def run(self, flow: Flow | Value, argument: object = None) -> Any:
         """Check the flow, then call it. Structs come back as `Record`s."""
         place = Place()
-        code = check(as_value(flow), self, place)
+        code = check(_value_of(flow), self, place)
         try:
             return finish(lambda: enter(code, from_python(argument), Frame(self.new_run()), place))
         except RecursionError:
@@ -80,3 +81,11 @@ class Runtime:
             fix = did_you_mean(uri, offered) or "add it to the runtime's operators, or install its package"
             raise ProgramError(f"this runtime has no operator {uri!r}", fix=fix)
         return found if isinstance(found, FlowOperator) else plain_operator(uri, found)
+
+
+def _value_of(flow: object) -> Value:
+    if not isinstance(flow, Flow | Value):
+        raise ProgramError(
+            f"{brief(flow)} is not a flow", fix="use flows.load for a file, or flows.trace for a function"
+        )
+    return flow.value if isinstance(flow, Flow) else flow
