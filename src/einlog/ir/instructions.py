@@ -74,6 +74,6 @@ class Program:
         return show_program(self)
 
 
-def slot_name(member: RegID, clause_or_recall: str) -> str:
-    """The slot through which a loop and its bodies pass one member's values."""
-    return f"%{member}.{clause_or_recall}"
+def slot_name(tensor: RegID, role: str = "recall") -> str:
+    """The slot through which a loop hands a body a recall, or takes back its value."""
+    return f"{role}{tensor}"

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from einlog.data.dictionaries import Dictionary
 from einlog.data.tensors import Tensor
 from einlog.diagnostics import EinlogWarning, RunError
+from einlog.ir.graph import TensorType
 from einlog.kernels.arrays import ArrayLibrary
 
+T = TypeVar("T")
 Registers: TypeAlias = dict[int, Tensor]
 
 
@@ -104,6 +106,22 @@ class Context:
     cleanup: ExitStack = field(default_factory=ExitStack)
     memo: dict[object, Any] | None = None
     action: str = ""
+    types: Mapping[int, TensorType] = field(default_factory=dict)
+
+    def domain(self, tensor: int, position: int) -> Dictionary:
+        return self.domains[self.types[tensor].domains[position]]
+
+    def remember(self, tag: object, arrays: Sequence[object], compute: Callable[[], T]) -> T:
+        """Compute something from key arrays, or fetch it from `memo` if these very arrays were seen before."""
+        if self.memo is None:
+            return compute()
+        key = (tag, *map(id, arrays))
+        try:
+            kept = self.memo[key]
+        except KeyError:
+            kept = self.memo[key] = (compute(), arrays)  # Holding the arrays keeps their ids from being reused.
+        result: T = kept[0]
+        return result
 
     def generator(self, site: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed % 2**64, site, *self.moment])

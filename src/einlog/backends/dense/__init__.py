@@ -1,0 +1,77 @@
+"""The dense backend: every tensor is one array, with a mask where entries are missing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+
+from einlog.backends.base import Backend, Declined
+from einlog.backends.dense.einsum import contract
+from einlog.backends.dense.replay import replaying
+from einlog.data.tensors import Tensor
+from einlog.ir.expressions import axes_in
+from einlog.ir.nodes import Combine, Einsum, Fixpoint, Map, Node, Simple
+from einlog.ir.statistics import Statistics
+from einlog.ir.traverse import inputs_of, results_of
+from einlog.kernels import general
+from einlog.kernels.combine import unite
+from einlog.kernels.context import Context, Kernel, Registers, Settings
+from einlog.kernels.frames import to_tensor
+from einlog.kernels.maps import Mapping as MapKernel
+from einlog.kernels.views import TooSparse, densified, view
+
+_CALL, _CELL, _MULTIPLY = 5e-6, 1.5e-9, 4e-11
+"""Seconds for a kernel call, for touching a cell, and for a multiplication inside a matrix product."""
+
+
+class DenseBackend(Backend):
+    name = "dense"
+    pairwise = True
+
+    def supports(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> bool:
+        if isinstance(node, Einsum) and node.computed:
+            return False
+        tensors = (statistics[tensor] for tensor in (*inputs_of(node), *results_of(node)))
+        return all(not tensor.keyed or 8 * tensor.cells <= settings.memory / 4 for tensor in tensors)
+
+    def cost(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> float:
+        inputs = [statistics[tensor] for tensor in inputs_of(node)]
+        tensors = inputs + [statistics[tensor] for tensor in results_of(node)]
+        converting = sum(40e-6 + 2e-8 * tensor.entries for tensor in inputs if tensor.keyed)
+        seconds = _CALL + converting + _CELL * sum(tensor.cells for tensor in tensors)
+        if isinstance(node, Fixpoint):
+            return 20 * seconds
+        if not isinstance(node, Einsum) or not converting:
+            return seconds
+        sizes = {
+            term: size
+            for read in (*node.operands, *node.guard.required)
+            for term, size in zip(read.terms, statistics[read.tensor].shape, strict=True)
+            if axes_in(term)
+        }
+        products = prod(map(float, sorted(sizes.values())[-4:]))  # Pairs keep the work near that of the largest axes.
+        return seconds + products * (2 * _MULTIPLY if node.semiring.add in ("sum", "or") else 2 * _CELL)
+
+    def prepare(self, node: Simple) -> Kernel:
+        return replaying(node, _checked(node))
+
+
+def _checked(node: Simple) -> Kernel:
+    """The kernel for any masks and layouts."""
+    mapping = MapKernel(node) if isinstance(node, Map) else None
+
+    def run(registers: Registers, context: Context) -> Tensor:
+        try:
+            if mapping:
+                frame = mapping.run(registers, context, densified)
+            elif isinstance(node, Einsum):
+                frame = contract(node, registers, context)
+            else:
+                assert isinstance(node, Combine)
+                frames = [densified(view(read, registers, context), context) for read in node.operands]
+                frame = unite(frames, node.output, node.semiring, context)
+        except TooSparse:
+            raise Declined from None
+        return to_tensor(frame, node.output, context)
+
+    return run if isinstance(node, Map | Einsum | Combine) else general.prepare(node)

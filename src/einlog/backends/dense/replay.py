@@ -1,0 +1,152 @@
+"""The quick path for arrays with an entry everywhere: a plan made once for their shapes, then only array calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import TypeAlias
+
+from einlog.data.tensors import Array, Dense, Tensor
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Apply, Expression, KeyValue, Number, Read, axes_in, reads_in
+from einlog.ir.nodes import Combine, Einsum, Map, Normalise, Simple
+from einlog.ir.traverse import walk
+from einlog.kernels.arrays import ArrayLibrary
+from einlog.kernels.blocks import Shape, multiplier, spreading
+from einlog.kernels.context import Context, Kernel, Registers
+from einlog.kernels.views import plain_array
+
+Compute: TypeAlias = Callable[[Sequence[Array], ArrayLibrary], Array]
+_SMALL = 2**20
+_MOST_PLANS = 64
+
+
+def _operands(node: Simple) -> tuple[Read, ...]:
+    """The reads of a node that has a quick path."""
+    match node:
+        case Einsum(semiring=semiring, operands=operands) if not node.guard and not node.computed:
+            return operands if semiring.add != "or" and len(operands) <= 1 + (semiring.add == "sum") else ()
+        case Map(expression=expression) if not node.guard and not node.test:
+            keyless = not any(isinstance(part, KeyValue) for part in walk(expression))
+            return reads_in(expression) if keyless and set(axes_in(expression)) == set(node.output) else ()
+        case Combine(semiring=semiring, operands=operands) if semiring.add == "sum":
+            return operands
+        case Normalise(operand=operand):
+            return (operand,)
+    return ()
+
+
+def replaying(node: Simple, general: Kernel) -> Kernel:
+    """Put the quick path in front of a node's general kernel."""
+    reads = _operands(node)
+    if not reads or any(len(axes_in(read)) != sum(type(term) is Axis for term in read.terms) for read in reads):
+        return general
+    steps = [(read.tensor, None if len(axes_in(read)) == len(read.terms) else read) for read in reads]
+    plans: dict[tuple[Shape, ...], tuple[Compute, Shape, bool] | None] = {}
+
+    def run(registers: Registers, context: Context) -> Tensor:
+        blocks, shapes = [], []
+        for register, selecting in steps:
+            tensor = plain_array(selecting, registers, context) if selecting else registers[register]
+            if type(tensor) is not Dense or tensor.mask is not None or tensor.values is None:
+                return general(registers, context)
+            blocks.append(tensor.values)
+            shapes.append(tensor.shape)
+        signature = tuple(shapes)
+        try:
+            plan = plans[signature]
+        except KeyError:
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            plan = plans[signature] = _plan(node, reads, signature)
+        if plan is None:
+            return general(registers, context)
+        compute, shape, large = plan
+        if large:
+            context.reserve(float(context.arrays.dtype.itemsize) * prod(shape), f"a dense tensor of shape {shape}")
+        if ranged and any(registers[tensor].count() != shape[place] for tensor, place in ranged):
+            return general(registers, context)
+        return Dense(compute(blocks, context.arrays), shape)
+
+    # A fill runs over the whole domain, and only an axis of no fixed size can be longer than a full array on it.
+    ranges = node.ranges if isinstance(node, Map) else ()
+    ranged = [(read.tensor, node.output.index(axes_in(read)[0])) for read in ranges]
+    return run
+
+
+def _plan(node: Simple, reads: Sequence[Read], shapes: Sequence[Shape]) -> tuple[Compute, Shape, bool] | None:
+    sizes: dict[Axis, int] = {}
+    for read, shape in zip(reads, shapes, strict=True):
+        for axis, extent in zip(axes_in(read), shape, strict=True):
+            if sizes.setdefault(axis, extent) != extent or not extent:
+                return None
+    shape = tuple(sizes[axis] for axis in node.output)
+    laid = (
+        {read: _laid_out(place, read, shapes[place], node.output) for place, read in enumerate(reads)}
+        if not isinstance(node, Einsum)
+        else {}
+    )
+    match node:
+        case Einsum():
+            compute = _einsum(node, shapes)
+        case Map():
+            compute = _expression(node.expression, laid)
+        case Normalise(function=function):
+            places = tuple(node.output.index(axis) for axis in node.along)
+            operand = laid[node.operand]
+            compute = lambda blocks, arrays: arrays.normalise(function, operand(blocks, arrays), places, None)  # noqa: E731
+        case _:
+            first, *rest = (laid[read] for read in reads)
+            compute = lambda blocks, arrays: sum((part(blocks, arrays) for part in rest), first(blocks, arrays))  # noqa: E731
+    return compute, shape, prod(shape) > _SMALL
+
+
+def _laid_out(place: int, read: Read, shape: Shape, output: tuple[Axis, ...]) -> Compute:
+    transform = spreading(axes_in(read), shape, output)
+    if transform is None:
+        return lambda blocks, arrays: blocks[place]
+    return lambda blocks, arrays: transform(blocks[place], arrays)
+
+
+def _expression(expression: Expression, reads: dict[Read, Compute]) -> Compute:
+    match expression:
+        case Read():
+            return reads[expression]
+        case Number(value):
+            numbers: dict[ArrayLibrary, Array] = {}
+
+            def number(blocks: Sequence[Array], arrays: ArrayLibrary) -> Array:
+                if (found := numbers.get(arrays)) is None:
+                    numbers.clear()
+                    found = numbers[arrays] = arrays.asarray(value)
+                return found
+
+            return number
+        case Apply(function, (argument,)):
+            only = _expression(argument, reads)
+            return lambda blocks, arrays: arrays.functions[function](only(blocks, arrays))
+    assert isinstance(expression, Apply)
+    name, (left, right) = expression.function, (_expression(argument, reads) for argument in expression.arguments)
+    return lambda blocks, arrays: arrays.functions[name](left(blocks, arrays), right(blocks, arrays))
+
+
+def _einsum(node: Einsum, shapes: Sequence[Shape]) -> Compute:
+    labels = [axes_in(read) for read in node.operands]
+    sides = []
+    for place, (own, shape) in enumerate(zip(labels, shapes, strict=True)):
+        wanted = set(node.output).union(*labels[:place], *labels[place + 1 :])
+        summed = tuple(position for position, axis in enumerate(own) if axis not in wanted)
+        kept = [(axis, extent) for axis, extent in zip(own, shape, strict=True) if axis in wanted]
+        sides.append((summed, tuple(axis for axis, _ in kept), tuple(extent for _, extent in kept)))
+    operator = node.semiring.add
+
+    def reduced(blocks: Sequence[Array], arrays: ArrayLibrary) -> list[Array]:
+        return [arrays.reduce(operator, b, side[0]) if side[0] else b for b, side in zip(blocks, sides, strict=True)]
+
+    if len(sides) == 1:
+        order = [sides[0][1].index(axis) for axis in node.output]
+        return lambda blocks, arrays: arrays.permute(reduced(blocks, arrays)[0], order)
+    multiply = multiplier(*sides[0][1:], *sides[1][1:], node.output)
+    if sides[0][0] or sides[1][0]:
+        return lambda blocks, arrays: multiply(*reduced(blocks, arrays), arrays)  # type: ignore[call-arg]
+    return lambda blocks, arrays: multiply(blocks[0], blocks[1], arrays)

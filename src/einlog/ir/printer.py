@@ -1,0 +1,150 @@
+"""Graphs and bytecode as text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
+from string import ascii_letters
+
+from einlog.ir import nodes
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Apply, FromEnd, Guard, Held, KeyCall, KeyValue, Literal, Number, Read, axes_in
+from einlog.ir.graph import EinsumGraph
+from einlog.ir.instructions import OpCode, Program
+from einlog.ir.semirings import Semiring
+
+_LETTERS = ascii_letters[8:26] + ascii_letters[:8] + ascii_letters[26:]
+
+
+def einsum_spec(node: nodes.Einsum) -> str:
+    """The node as NumPy would write it, "ij,jk->ik". Past 52 axes, each is a number in brackets."""
+    operands = [axes_in(read) for read in node.operands]
+    axes = list(dict.fromkeys([*(axis for operand in operands for axis in operand), *node.output]))
+    names = {axis: _LETTERS[n] if len(axes) <= len(_LETTERS) else f"[{n}]" for n, axis in enumerate(axes)}
+    return (
+        ",".join("".join(map(names.__getitem__, operand)) for operand in operands)
+        + "->"
+        + "".join(map(names.__getitem__, node.output))
+    )
+
+
+def _listed(parts: Iterable[object]) -> str:
+    return ", ".join(map(show, parts))
+
+
+def _called(function: str, arguments: tuple[object, ...]) -> str:
+    if function[0].isalpha() and function not in ("and", "or"):
+        return f"{function}({_listed(arguments)})"
+    return "(" + f" {function} ".join(map(show, arguments)) + ")"
+
+
+def show(part: object) -> str:
+    """Any part of a node, on one line."""
+    match part:
+        case Axis():
+            return part.name or f"{'m' if part.type else 'a'}{part.id}"
+        case Literal(key):
+            return json.dumps(key, ensure_ascii=False)
+        case Number(value):
+            return f"{value:g}"
+        case Held(tensor):
+            return f"%{tensor}"
+        case FromEnd(offset, tensor):
+            return f"end(%{tensor}){offset}"
+        case KeyValue(key):
+            return show(key)
+        case KeyCall(function, arguments):
+            return _called(function, arguments)
+        case Apply(function, arguments, rule):
+            return _called(function, arguments) + {"intersect": "", "unite": "|", "fill": "!"}[rule.value]
+        case Read(tensor, terms):
+            return f"%{tensor}[{_listed(terms)}]"
+        case Guard(required, negated, conditions):
+            return ", ".join([*map(show, required), *(f"not {show(read)}" for read in negated), *map(show, conditions)])
+        case Semiring():
+            return part.name
+        case nodes.Computed(axis, key):
+            return f"{show(axis)} = {show(key)}"
+        case nodes.Operation():
+            return f"%{part.result}[{_listed(part.output)}] = {_operation(part)}"
+        case tuple():
+            return f"({_listed(part)})"
+    return show(tuple(getattr(part, field.name) for field in fields(part))) if is_dataclass(part) else str(part)
+
+
+def _operation(node: nodes.Operation) -> str:
+    match node:
+        case nodes.Einsum():
+            text = f'einsum {node.semiring.name} "{einsum_spec(node)}" {_listed(node.operands)}'.rstrip()
+            return (
+                text
+                + (f" if {show(node.guard)}" if node.guard else "")
+                + (f" with {_listed(node.computed)}" if node.computed else "")
+            )
+        case nodes.Map():
+            return f"{'test' if node.test else 'map'} {show(node.expression)}" + (
+                f" if {show(node.guard)}" if node.guard else ""
+            )
+    values = [
+        getattr(node, field.name) for field in fields(node) if field.name not in ("result", "output", "span", "label")
+    ]
+    return " ".join([type(node).__name__.lower(), *(show(value) for value in values if value != ())])
+
+
+def _loop_title(node: nodes.Loop) -> str:
+    kind = "step" if isinstance(node, nodes.Step) else "fixpoint accumulate" if node.accumulate else "fixpoint replace"
+    return f"{kind} " + ", ".join(f"%{m.result} {m.semiring.name} from %{m.initial.tensor}" for m in node.members)
+
+
+def _clause_title(node: nodes.Loop, clause: nodes.Clause) -> str:
+    recalls = [
+        f"%{recall.tensor} = {'delta ' if recall.delta else ''}%{node.members[recall.member].result}"
+        + (f" at {show(recall.position)}" if recall.position else "")
+        for recall in clause.recalls
+    ]
+    return f"%{node.members[clause.member].result} gets %{clause.value.tensor} where {', '.join(recalls)}:"
+
+
+def _comment(node: nodes.Located | None) -> str:
+    return f"  // {node.label}" if node and node.label else ""
+
+
+def show_nodes(sequence: Iterable[nodes.Node], indent: str = "") -> Iterator[str]:
+    for node in sequence:
+        if isinstance(node, nodes.Operation):
+            yield indent + show(node) + _comment(node)
+            continue
+        yield indent + _loop_title(node) + _comment(node)
+        for clause in node.clauses:
+            yield f"{indent}  {_clause_title(node, clause)}"
+            yield from show_nodes(clause.nodes, indent + "    ")
+
+
+def show_graph(graph: EinsumGraph) -> str:
+    """In a map, `|` marks a function that unites its arguments' entries and `!` one that fills; the rest intersect."""
+    outputs = [f"{output.role} {output.name} = %{output.tensor}" for output in graph.outputs]
+    return "\n".join([*show_nodes(graph.nodes), *outputs])
+
+
+def _instructions(program: Program, indent: str) -> Iterator[str]:
+    for instruction in program:
+        node = instruction.node
+        if isinstance(node, nodes.Fixpoint | nodes.Step):
+            text = _loop_title(node)
+        elif node is not None and instruction.opcode not in (OpCode.LOAD_FACTOR, OpCode.LOAD_SELECTOR):
+            text = show(node)
+        else:
+            result = [] if instruction.result is None else [f"%{instruction.result} ="]
+            text = " ".join(
+                [*result, *([instruction.name] if instruction.name else []), *(f"%{a}" for a in instruction.arguments)]
+            )
+        backend = f"  @{instruction.backend}" if instruction.backend else ""
+        yield f"{indent}{instruction.opcode.name:<13} {text}{backend}{_comment(node)}"
+        for number, body in enumerate(instruction.bodies, 1):
+            yield f"{indent}  clause {number}:"
+            yield from _instructions(body, indent + "    ")
+
+
+def show_program(program: Program) -> str:
+    return "\n".join(_instructions(program, ""))

@@ -1,0 +1,198 @@
+"""The functions of keys, on arrays. Each returns its results, and the places and cause of any fault."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from einlog.data.columns import Keys
+from einlog.data.dictionaries import Mask
+from einlog.diagnostics import RunError
+
+OVERFLOW = "integer overflow: a key does not fit in 64 bits"
+_LOWEST = np.iinfo(np.int64).min
+
+
+class Outcome(NamedTuple):
+    """Keys or truth values. They mean nothing where `faults` is true."""
+
+    keys: Keys
+    faults: Mask | None = None
+    cause: str = ""
+
+
+def faulting(keys: Any, faults: Any, cause: str) -> Outcome:
+    return Outcome(np.asarray(keys), np.asarray(faults), cause) if faults.any() else Outcome(np.asarray(keys))
+
+
+def _sample(keys: Keys) -> str:
+    return repr(keys.ravel()[:1].tolist()[0])
+
+
+def numbers(keys: Keys) -> Keys:
+    if keys.dtype == object and keys.size:
+        raise RunError(
+            f"arithmetic needs numbers, but the key {_sample(keys)} is a string",
+            fix="convert it with to_integer or to_float; if it names a scalar, define that scalar",
+        )
+    return keys.astype(np.int64) if keys.dtype.kind in "Ob" else keys
+
+
+def _arithmetic(function: np.ufunc, overflows: Callable[[Keys, Keys, Keys], Any]) -> Callable[[Keys, Keys], Outcome]:
+    def apply(left: Keys, right: Keys) -> Outcome:
+        left, right = numbers(left), numbers(right)
+        result = function(left, right)
+        if result.dtype.kind == "f":
+            return faulting(result, np.isnan(result), "the result is not a number, so it cannot be a key")
+        return faulting(result, overflows(left, right, result), OVERFLOW)
+
+    return apply
+
+
+def _wrapped(estimate: Any, result: Keys) -> Any:
+    """Whether a 64-bit result has wrapped round: it is then at least 2^63 from a float estimate of the true one."""
+    return np.abs(estimate - result) > 2.0**62
+
+
+def _division(function: np.ufunc) -> Callable[[Keys, Keys], Outcome]:
+    def apply(left: Keys, right: Keys) -> Outcome:
+        left, right = numbers(left), numbers(right)
+        zero = right == 0
+        result = function(left, np.where(zero, 1, right))
+        if zero.any():
+            return faulting(result, zero, "division by zero")
+        if result.dtype.kind == "f":
+            return faulting(result, np.isnan(result), "the result is not a number, so it cannot be a key")
+        return faulting(result, (left == _LOWEST) & (right == -1) & (function is np.floor_divide), OVERFLOW)
+
+    return apply
+
+
+def _power(left: Keys, right: Keys) -> Outcome:
+    left, right = numbers(left), numbers(right)
+    estimate = np.power(left.astype(np.float64), right)
+    if "f" in (left.dtype.kind, right.dtype.kind):
+        return faulting(estimate, np.isnan(estimate), "the result is not a number, so it cannot be a key")
+    result = np.power(left, np.maximum(right, 0))
+    if (right < 0).any():
+        cause = "an integer key to a negative power is no integer; write the base as a float"
+        return faulting(result, (right < 0) | _wrapped(estimate, result), cause)
+    return faulting(result, _wrapped(estimate, result), OVERFLOW)
+
+
+def _signed(function: np.ufunc) -> Callable[[Keys], Outcome]:
+    return lambda keys: faulting(function(numbers(keys)), (keys == _LOWEST) & (keys.dtype.kind == "i"), OVERFLOW)
+
+
+def _rounding(function: np.ufunc) -> Callable[[Keys], Outcome]:
+    def apply(keys: Keys) -> Outcome:
+        if numbers(keys).dtype.kind != "f":
+            return Outcome(numbers(keys))
+        wide = ~(np.abs(keys) < 2.0**63)
+        return faulting(function(np.where(wide, 0, keys)).astype(np.int64), wide, OVERFLOW)
+
+    return apply
+
+
+def _comparable(function: Callable[[Any, Any], Any]) -> Callable[[Keys, Keys], Outcome]:
+    def apply(left: Keys, right: Keys) -> Outcome:
+        if (left.dtype == object) == (right.dtype == object):
+            return Outcome(np.asarray(function(left, right)))
+        if left.size and right.size:
+            raise RunError(
+                f"a string is compared with a number: {_sample(left)} and {_sample(right)}",
+                fix="a capitalised name is a string unless the program defines a scalar of that name",
+            )
+        return Outcome(np.zeros(np.broadcast_shapes(left.shape, right.shape), np.bool_))
+
+    return apply
+
+
+def each(name: str, function: Callable[..., object], takes: str, dtype: type) -> Callable[..., Outcome]:
+    """Lift a Python function. `takes` has s, i or k (any key) for each argument; its last letter repeats."""
+
+    def apply(*arguments: Keys) -> Outcome:
+        columns = np.broadcast_arrays(*arguments)
+        for column, letter in zip(columns, takes.ljust(len(columns), takes[-1]), strict=False):
+            if column.size and letter != "k" and column.dtype.kind != {"s": "O", "i": "i"}[letter]:
+                wanted = "a string" if letter == "s" else "an integer"
+                raise RunError(f"{name} needs {wanted}, not {_sample(column)}", fix="use to_string or to_integer")
+        results, faults, cause = np.zeros(columns[0].size, dtype), np.zeros(columns[0].size, np.bool_), ""
+        for row, keys in enumerate(zip(*(column.ravel().tolist() for column in columns), strict=True)):
+            try:
+                results[row] = function(*keys)
+            except (ValueError, OverflowError) as error:
+                faults[row], cause = True, cause or f"{name}({', '.join(map(repr, keys))}) failed: {error}"
+                results[row] = "" if dtype is object else 0
+        return faulting(results.reshape(columns[0].shape), faults.reshape(columns[0].shape), cause)
+
+    return apply
+
+
+def _matches(pattern: str, text: str) -> bool:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.fullmatch(pattern, text, options) is not None
+    except re2.error as error:
+        raise ValueError("the pattern is not a regular expression") from error
+
+
+def _substring(text: str, start: int, length: int) -> str:
+    if start < 0 or length < 0:
+        raise ValueError("the start and the length cannot be negative")
+    return text[start : start + length]
+
+
+def _to_float(key: str | float) -> float:
+    if (number := float(key)) != number:
+        raise ValueError("NaN is no key")
+    return number
+
+
+def _slice(size: int, *bounds: int | str) -> range:
+    return range(size)[slice(*(None if bound == "" else bound for bound in bounds))]
+
+
+COMPARE = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+KEY_KERNELS: dict[str, Callable[..., Outcome]] = {
+    "+": _arithmetic(np.add, lambda a, b, c: ((a ^ c) & (b ^ c)) < 0),
+    "-": _arithmetic(np.subtract, lambda a, b, c: ((a ^ b) & (a ^ c)) < 0),
+    "*": _arithmetic(np.multiply, lambda a, b, c: _wrapped(a.astype(np.float64) * b, c)),
+    "/": _division(np.true_divide),
+    "//": _division(np.floor_divide),
+    "%": _division(np.mod),
+    "^": _power,
+    "negate": _signed(np.negative),
+    "abs": _signed(np.abs),
+    "floor": _rounding(np.floor),
+    "ceil": _rounding(np.ceil),
+    "min": lambda left, right: Outcome(np.asarray(np.minimum(numbers(left), numbers(right)))),
+    "max": lambda left, right: Outcome(np.asarray(np.maximum(numbers(left), numbers(right)))),
+    "not": lambda truths: Outcome(np.asarray(~truths)),
+    **{name: _comparable(function) for name, function in COMPARE.items()},
+    "length": each("length", len, "s", np.int64),
+    "cat": each("cat", lambda *texts: "".join(texts), "s", object),
+    "substring": each("substring", _substring, "si", object),
+    "matches": each("matches", _matches, "s", np.bool_),
+    "contains": each("contains", lambda part, text: part in text, "s", np.bool_),
+    "to_string": each("to_string", str, "k", object),
+    "to_integer": each("to_integer", int, "k", np.int64),
+    "to_float": each("to_float", _to_float, "k", np.float64),
+    "slice_start": each("a slice", lambda *bounds: _slice(*bounds).start, "k", np.int64),
+    "slice_length": each("a slice", lambda *bounds: len(_slice(*bounds)), "k", np.int64),
+}
+"""`and` and `or` are in the evaluator, since one part can excuse another's fault."""

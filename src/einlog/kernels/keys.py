@@ -1,0 +1,106 @@
+"""Evaluating key expressions over columns of codes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+
+from einlog.data.columns import Codes, Key, Keys
+from einlog.data.dictionaries import Dictionary, Mask, Positions
+from einlog.data.tensors import Dense
+from einlog.diagnostics import RunError
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import FromEnd, Held, KeyCall, KeyExpression, Literal
+from einlog.kernels.context import Context, Registers
+from einlog.kernels.key_functions import COMPARE, KEY_KERNELS, Outcome, faulting
+
+
+def as_keys(key: Key) -> Keys:
+    return np.array(key, object if isinstance(key, str) else None)
+
+
+def _held(tensor: int, registers: Registers) -> int:
+    scalar = registers[tensor]
+    if type(scalar) is Dense:
+        assert scalar.values is not None
+        return int(scalar.values)
+    values = scalar.exchange().values
+    return int(values[0]) if values is not None and len(values) else 0
+
+
+def merge_faults(parts: Sequence[Outcome]) -> tuple[Mask | None, str]:
+    faulty = [part for part in parts if part.faults is not None]
+    if not faulty:
+        return None, ""
+    return reduce(np.logical_or, [part.faults for part in faulty if part.faults is not None]), faulty[0].cause
+
+
+def connect(parts: Sequence[Outcome], decisive: bool) -> Outcome:
+    """`or` (true is decisive) or `and` (false is): a sound decisive part excuses the faults of the others."""
+    decided = reduce(
+        np.logical_or, [(part.keys == decisive) & (True if part.faults is None else ~part.faults) for part in parts]
+    )
+    faults, cause = merge_faults(parts)
+    truths = np.asarray(decided == decisive)
+    return Outcome(truths) if faults is None else faulting(truths, faults & ~decided, cause)
+
+
+def evaluate(expression: KeyExpression, codes: Mapping[Axis, Codes], registers: Registers, context: Context) -> Outcome:
+    """The expression's keys, for columns that broadcast together."""
+    match expression:
+        case Axis():
+            return Outcome(context.domains[expression.domain].decode(codes[expression]))
+        case Literal(key):
+            return Outcome(as_keys(key))
+        case Held(tensor):
+            return Outcome(as_keys(_held(tensor, registers)))
+        case FromEnd(offset, tensor):
+            counts = isinstance(context.domain(tensor, 0), Positions)
+            return Outcome(as_keys(offset + registers[tensor].count() if counts else offset))
+        case KeyCall(function, (Axis() as left, Axis() as right)) if (
+            function in COMPARE
+            and left.domain == right.domain
+            and (function in ("==", "!=") or context.domains[left.domain].ordered)
+        ):
+            return Outcome(COMPARE[function](codes[left], codes[right]))
+    parts = [evaluate(argument, codes, registers, context) for argument in expression.arguments]
+    if expression.function in ("and", "or"):
+        return connect(parts, expression.function == "or")
+    result = KEY_KERNELS[expression.function](*(part.keys for part in parts))
+    return Outcome(result.keys, *merge_faults([*parts, result]))
+
+
+def constant(expression: KeyExpression, registers: Registers, context: Context) -> Key:
+    """The key of an expression with no axis."""
+    match expression:
+        case Literal(key):
+            return key
+        case Held(tensor):
+            return _held(tensor, registers)
+        case KeyCall("+" | "-" as sign, (Held(tensor), Literal(int(offset)))) if abs(offset) < 2**32:
+            return _held(tensor, registers) + (offset if sign == "+" else -offset)
+    outcome = evaluate(expression, {}, registers, context)
+    if outcome.faults is not None:
+        raise RunError(outcome.cause)
+    result: Key = outcome.keys.item()
+    return result
+
+
+def code_of(key: Key, domain: Dictionary) -> int | None:
+    if type(domain) is Positions and type(key) is int:
+        return key if domain.signed or (key >= 0 and (domain.size is None or key < domain.size)) else None
+    code, found = domain.find(as_keys(key))
+    return int(code) if found else None
+
+
+def encode(outcome: Outcome, domain: Dictionary) -> Outcome:
+    """Give computed keys their codes. A key that the domain cannot take is a fault."""
+    keys = outcome.keys.astype(np.int64) if outcome.keys.dtype == np.bool_ else outcome.keys
+    codes, found = domain.add(keys)
+    if found.all():
+        return Outcome(codes, outcome.faults, outcome.cause)
+    outside = keys[~found].ravel()[:1].tolist()[0]
+    stray = Outcome(codes, np.asarray(~found), f"the computed key {outside!r} is outside {domain.describe()}")
+    return Outcome(codes, *merge_faults([outcome, stray]))

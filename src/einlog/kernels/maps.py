@@ -1,0 +1,243 @@
+"""Elementwise expressions over tensors of any layout.
+
+The entry rules tell which rows can have an entry. Each read is looked up at those rows only, and the expression is
+evaluated on the blocks, so `log` never sees a cell that a product or a guard cancels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from einlog.data.columns import Codes
+from einlog.data.dictionaries import Mask
+from einlog.data.tensors import Array
+from einlog.diagnostics import EinlogWarning, RunError
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Apply, EntryRule, Expression, KeyValue, Number, Read, axes_in, reads_in
+from einlog.ir.functions import COMPARISONS
+from einlog.ir.nodes import Map
+from einlog.ir.semirings import BOOLEAN
+from einlog.kernels.combine import unite
+from einlog.kernels.context import Context, Registers
+from einlog.kernels.contract import Contraction, presence
+from einlog.kernels.frames import Frame, aligned, empty, rows_where, take, with_keys
+from einlog.kernels.key_functions import Outcome, numbers
+from einlog.kernels.keys import connect, evaluate
+from einlog.kernels.lookup import both, holds, look_up
+from einlog.kernels.views import view
+
+Support = list[frozenset[Read]]
+"""Where an expression can have entries: wherever all the reads of any one of the sets have."""
+
+_MOST_ALTERNATIVES = 32
+
+
+def support(expression: Expression) -> Support:
+    if isinstance(expression, Read):
+        return [frozenset([expression])]
+    if not isinstance(expression, Apply) or expression.rule is EntryRule.FILL:
+        return [frozenset()]
+    parts = [support(argument) for argument in expression.arguments]
+    if expression.rule is EntryRule.UNITE:
+        return _minimal([reads for part in parts for reads in part])
+    result: Support = [frozenset()]
+    for part in parts:
+        if len(result) == 1 or len(result) * len(part) <= _MOST_ALTERNATIVES:  # Leaving a factor out only adds rows.
+            result = _minimal([first | second for first in result for second in part])
+    return result
+
+
+def _minimal(alternatives: Support) -> Support:
+    distinct = list(dict.fromkeys(alternatives))
+    return [reads for reads in distinct if not any(other < reads for other in distinct)]
+
+
+class Cells:
+    """Some rows times some dense axes, and the values of expressions there."""
+
+    def __init__(self, where: Frame, frames: dict[Read, Frame], registers: Registers, context: Context) -> None:
+        self.where, self.frames, self.registers, self.context = where, frames, registers, context
+        self._reads: dict[Read, tuple[Array | None, Mask | None]] = {}
+        self._present: dict[int, Mask | None] = {}
+
+    def read(self, read: Read) -> tuple[Array | None, Mask | None]:
+        if read not in self._reads:
+            where = self.where
+            found = look_up(self.frames[read], where.keys, where.rows, where.extents, self.context)
+            self._reads[read] = (
+                None if found.values is None else aligned(found.values, found.extents, where.extents),
+                None if found.mask is None else aligned(found.mask, found.extents, where.extents),
+            )
+        return self._reads[read]
+
+    def codes(self, axes: Iterable[Axis]) -> dict[Axis, Codes]:
+        keys, extents = self.where.keys, self.where.extents
+        return {
+            axis: aligned(keys[axis], (), extents)
+            if axis in keys
+            else aligned(np.arange(extents[axis])[None], [axis], extents)
+            for axis in axes
+        }
+
+    def present(self, expression: Expression) -> Mask | None:
+        if isinstance(expression, Read):
+            return self.read(expression)[1]
+        if not isinstance(expression, Apply) or expression.rule is EntryRule.FILL:
+            return None
+        if id(expression) not in self._present:
+            parts = [self.present(argument) for argument in expression.arguments]
+            masks = [part for part in parts if part is not None]
+            if expression.rule is EntryRule.INTERSECT:
+                self._present[id(expression)] = reduce(np.logical_and, masks) if masks else None
+            else:
+                self._present[id(expression)] = reduce(np.logical_or, masks) if len(masks) == len(parts) else None
+        return self._present[id(expression)]
+
+    def value(self, expression: Expression, live: Mask | None) -> Array:
+        """The values, 0 where there is no entry. They are right only in the `live` cells."""
+        arrays = self.context.arrays
+        match expression:
+            case Number(number):
+                return arrays.asarray(number)
+            case KeyValue(key):
+                outcome = evaluate(key, self.codes(axes_in(key)), self.registers, self.context)
+                _check(outcome, live)
+                return arrays.asarray(numbers(outcome.keys))
+            case Read():
+                values, mask = self.read(expression)
+                return arrays.asarray(1.0 if mask is None else mask) if values is None else values
+        own = self.present(expression)
+        live = both(live, own)
+        arguments = [self.value(argument, live) for argument in expression.arguments]
+        if arrays.differentiable and live is not None and expression.function not in ("+", "-", "negate", "identity"):
+            # A dead cell's gradient is 0, but 0 times the infinite slope of, say, log at 0 would be NaN.
+            arguments = [arrays.where(live, argument, 1.0) for argument in arguments]
+        result = arrays.functions[expression.function](*arguments)
+        return result if own is None else arrays.where(own, result, 0.0)
+
+
+def _check(outcome: Outcome, live: Mask | None) -> None:
+    if outcome.faults is not None and (outcome.faults if live is None else outcome.faults & live).any():
+        raise RunError(outcome.cause)
+
+
+class Mapping:
+    """A `Map` node, with what can be worked out before the data is seen."""
+
+    def __init__(self, node: Map) -> None:
+        self.node = node
+        self.reads = tuple(dict.fromkeys((*reads_in(node.expression), *node.guard.required)))
+        self.ranges = {read.terms[0]: read for read in node.ranges}
+        self.support = support(node.expression)
+
+    def run(
+        self, registers: Registers, context: Context, layout: Callable[[Frame, Context], Frame] | None = None
+    ) -> Frame:
+        node = self.node
+        frames = {read: view(read, registers, context) for read in self.reads}
+        if layout:
+            frames = {read: layout(frame, context) for read, frame in frames.items()}
+        where = self._candidates(frames, registers, context)
+        if not where.cells:
+            return empty(node.output, node.test, context)
+        context.reserve(8.0 * where.cells, f"a dense tensor of shape {where.shape if where.keys else where.shape[1:]}")
+        cells = Cells(where, frames, registers, context)
+        mask = both(cells.present(node.expression), self._admitted(cells))
+        values = cells.value(node.expression, mask)
+        if node.test:
+            values, mask = None, both(mask, np.asarray(context.arrays.to_numpy(values) != 0))
+            self._watch(cells, mask)
+        else:
+            values = context.arrays.broadcast(
+                values if mask is None else context.arrays.where(mask, values, 0.0), where.shape
+            )
+        if mask is None:
+            return replace(where, values=values)
+        mask = mask.reshape((1,) * (len(where.shape) - mask.ndim) + mask.shape)
+        result = replace(where, values=values, mask=mask)
+        if not where.keys:
+            return result
+        result = take(result, rows_where(mask.reshape(len(mask), -1).any(1), where.rows), context)
+        return replace(result, mask=None) if mask.size == len(mask) else result
+
+    def _admitted(self, cells: Cells) -> Mask | None:
+        guard, registers, context = self.node.guard, cells.registers, cells.context
+        mask = reduce(both, (cells.read(read)[1] for read in guard.required), None)
+        outcomes = [evaluate(part, cells.codes(axes_in(part)), registers, context) for part in guard.conditions]
+        for read in guard.negated:
+            outcome = holds(read, cells.codes(axes_in(read)), registers, context)
+            outcomes.append(outcome._replace(keys=~outcome.keys))
+        if not outcomes:
+            return mask
+        outcome = connect(outcomes, False)
+        _check(outcome, both(mask, cells.present(self.node.expression)))
+        return both(mask, outcome.keys if outcome.faults is None else outcome.keys & ~outcome.faults)
+
+    def _watch(self, cells: Cells, true: Mask | None) -> None:
+        for name, read in self.node.watched:
+            mask = cells.read(read)[1]
+            if mask is not None and (~mask if true is None else ~mask & true).any():
+                cause = f"this comparison holds where the input {name} has no entry, which reads as 0"
+                fix = f"add has({name}[...]) to leave those out, or supply the missing entries"
+                cells.context.warnings.append(EinlogWarning(cause, self.node.span, fix))
+
+    def _support(self, frames: dict[Read, Frame], registers: Registers, context: Context) -> Support:
+        """A comparison that is false when its sides have no entry need only visit their entries."""
+        root = self.node.expression
+        if not (self.node.test and isinstance(root, Apply) and root.function in COMPARISONS):
+            return self.support
+        at_zero = Apply(
+            root.function, tuple(Number(0) if axes_in(side) else side for side in root.arguments), root.rule
+        )
+        if context.arrays.to_numpy(Cells(Frame({}, 1), frames, registers, context).value(at_zero, None)).any():
+            return self.support
+        return _minimal([reads for side in root.arguments if axes_in(side) for reads in support(side)])
+
+    def _candidates(self, frames: dict[Read, Frame], registers: Registers, context: Context) -> Frame:
+        """Rows and extents that cover every entry of the result."""
+        output = self.node.output
+        keyed = [axis for axis in output if any(axis in frame.keys for frame in frames.values())]
+        extents = dict.fromkeys((axis for axis in output if axis not in keyed), 0)
+        parts = []
+        for reads in self._support(frames, registers, context):
+            bounds = [frame for read, frame in frames.items() if read in reads or read in self.node.guard.required]
+            if not all(frame.cells for frame in bounds):
+                continue
+            bounds += [
+                self._range(axis, registers, context) for axis in output if not any(axis in f.axes for f in bounds)
+            ]
+            for axis in extents:
+                extents[axis] = max(extents[axis], min(f.extents[axis] for f in bounds if axis in f.extents))
+            parts.append(_rows(bounds, keyed, registers, context))
+        if not parts:
+            return Frame({}, 0)
+        if not keyed:
+            return Frame({}, 1, extents)
+        full = [
+            part for part in parts if part.rows == prod(context.domains[axis.domain].size or 0 for axis in keyed) > 0
+        ]
+        return replace(full[0] if full else unite(parts, keyed, BOOLEAN, context), extents=extents)
+
+    def _range(self, axis: Axis, registers: Registers, context: Context) -> Frame:
+        if axis not in self.ranges:
+            raise RunError(
+                f"{axis.name} ranges over all of an axis on which rules compute keys, which has no fixed domain",
+                fix=f"bind {axis.name} with a relation, as in `... if Known({axis.name})`",
+            )
+        return view(self.ranges[axis], registers, context)
+
+
+def _rows(bounds: list[Frame], keyed: list[Axis], registers: Registers, context: Context) -> Frame:
+    """The keys on which some frames agree, leaving masks aside."""
+    shadows = [
+        Frame(frame.keys, frame.rows, {a: n for a, n in frame.extents.items() if a in keyed}, indexes=frame.indexes)
+        for frame in map(presence, bounds)
+        if not frame.axes.isdisjoint(keyed)
+    ]
+    joined = shadows[0] if len(shadows) == 1 else Contraction(BOOLEAN, (), registers, context).run(shadows, keyed)
+    return with_keys(joined, keyed, context)

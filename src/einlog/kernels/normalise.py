@@ -1,0 +1,94 @@
+"""Nodes that work on the entries along some axes as a whole: normalising and choosing. Also dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from einlog.data.columns import Codes
+from einlog.data.tensors import Array, Tensor
+from einlog.diagnostics import RunError
+from einlog.ir.axes import Axis
+from einlog.ir.nodes import Choose, Dropout, Normalise
+from einlog.kernels.context import Context, Registers
+from einlog.kernels.frames import Frame, arrange, group, listed, take, to_tensor, unmasked, with_keys
+from einlog.kernels.rows import Groups
+from einlog.kernels.views import view
+
+
+def normalise(node: Normalise, registers: Registers, context: Context) -> Tensor:
+    arrays = context.arrays
+    frame = view(node.operand, registers, context)
+    if not frame.cells:
+        return to_tensor(frame, node.output, context)
+    if all(axis in frame.extents for axis in node.along):
+        places = tuple(place for place, axis in enumerate(frame.extents, 1) if axis in node.along)
+        values = arrays.normalise(node.function, frame.values, places, frame.mask)
+        return to_tensor(replace(frame, values=values), node.output, context)
+    frame = with_keys(unmasked(frame, context), node.along, context)
+    groups = group(frame, [axis for axis in frame.keys if axis not in node.along], context)
+
+    def across(operator: str, block: Array) -> Array:
+        return arrays.gather(arrays.segment(operator, block, groups), groups.of_row)
+
+    values = arrays.rescale(
+        node.function,
+        frame.values,
+        total=lambda block: across("sum", block),
+        largest=lambda block: across("max", block),
+        count=lambda: arrays.asarray(groups.sizes[groups.of_row].reshape((-1,) + (1,) * len(frame.extents))),
+        only=lambda block: block,
+    )
+    return to_tensor(replace(frame, values=values), node.output, context)
+
+
+def _ranks(frame: Frame, axes: Sequence[Axis], context: Context) -> list[Codes]:
+    """Columns that sort as the keys do."""
+    columns = []
+    for axis in axes:
+        domain, column = context.domains[axis.domain], frame.keys[axis]
+        columns.append(column if domain.ordered else np.unique(domain.decode(column), return_inverse=True)[1])
+    return columns
+
+
+def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
+    frame = view(node.operand, registers, context)
+    assert frame.values is not None
+    scores = context.arrays.to_numpy(frame.values)
+    if np.isnan(scores).any():
+        raise RunError(f"{node.function} met a value that is not a number")
+    others = [axis for axis in node.output if axis not in node.along]
+    (first, *more) = node.along
+    if node.function != "sample" and not more and frame.cells and frame.mask is None and first in frame.extents:
+        if context.domains[first.domain].ordered:
+            frame = arrange(with_keys(frame, others, context), [first], context)
+            scores = context.arrays.to_numpy(frame.values)
+            best = scores.argmax(1) if node.function == "argmax" else scores.argmin(1)
+            return to_tensor(Frame(frame.keys | {first: best}, frame.rows), node.output, context)
+    # Rows are put in key order, so that neither a tie nor a draw depends on the layout.
+    frame = listed(frame, context)
+    frame = take(frame, Groups(_ranks(frame, [*others, *node.along], context), frame.rows).order, context)
+    scores = context.arrays.to_numpy(frame.values)
+    if node.function == "sample":
+        if (scores < 0).any() or np.isinf(scores).any():
+            raise RunError("sample needs weights that are finite and not negative")
+        frame, scores = take(frame, np.flatnonzero(scores), context), scores[scores > 0]
+        scores = scores / context.generator(node.site).exponential(size=frame.rows)
+    elif node.function == "argmin":
+        scores = -scores
+    groups = Groups([frame.keys[axis] for axis in others], frame.rows)
+    winners = np.lexsort((-scores, groups.of_row))[groups.starts]
+    return to_tensor(take(replace(frame, values=None), winners, context), node.output, context)
+
+
+def dropout(node: Dropout, registers: Registers, context: Context) -> Tensor:
+    frame = view(node.operand, registers, context)
+    if context.training:
+        rate = float(context.arrays.to_numpy(view(node.rate, registers, context).values).sum())
+        if not 0 <= rate < 1:
+            raise RunError(f"dropout needs a rate from 0 up to but not including 1, not {rate}")
+        kept = context.generator(node.site).random(frame.shape, np.float32) >= rate
+        frame = replace(frame, values=frame.values * context.arrays.asarray(kept * np.float32(1 / (1 - rate))))
+    return to_tensor(frame, node.output, context)

@@ -1,0 +1,56 @@
+"""Watching instructions as they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TypeAlias
+
+from einlog.data.tensors import Tensor
+from einlog.ir.instructions import Instruction
+from einlog.ir.traverse import results_of
+from einlog.kernels.context import Context, Registers
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One instruction, just run. `action` is what its kernel said that it did."""
+
+    instruction: Instruction
+    results: tuple[Tensor, ...]
+    action: str
+    seconds: float
+
+    def __str__(self) -> str:
+        instruction = self.instruction
+        assert instruction.node is not None
+        span, entries = instruction.node.span, sum(tensor.count() for tensor in self.results)
+        lines = [
+            f"{instruction.opcode.name:<9} {instruction.node.label or '-'} on {instruction.backend} ({instruction.reason}): "
+            f"{entries:,} entries in {self.seconds * 1e3:.2f} ms"
+        ]
+        if span:
+            lines.append(f"          {span.file}:{span.line}: {span.text.strip()[:100]}")
+        lines += [f"          {line}" for line in self.action.splitlines()]
+        return "\n".join(lines)
+
+
+Observer: TypeAlias = Callable[[Event], None]
+
+
+def observed(
+    instruction: Instruction, action: Callable[[Registers, Context], None], observer: Observer | None
+) -> Callable[[Registers, Context], None]:
+    if observer is None:
+        return action
+
+    def watching(registers: Registers, context: Context) -> None:
+        context.action, start = "", perf_counter()
+        action(registers, context)
+        seconds = perf_counter() - start
+        assert instruction.node is not None
+        results = tuple(registers[result] for result in results_of(instruction.node))
+        observer(Event(instruction, results, context.action, seconds))
+
+    return watching
