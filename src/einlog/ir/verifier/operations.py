@@ -1,0 +1,213 @@
+"""The rules of each node that computes one tensor. Each check says whether that tensor is a relation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from einlog.ir import nodes
+from einlog.ir.axes import Axis, AxisKey
+from einlog.ir.expressions import Read, axes_in
+from einlog.ir.functions import NORMALISERS
+from einlog.ir.graph import TensorType
+from einlog.ir.linear import slope
+from einlog.ir.printer import show
+from einlog.ir.traverse import walk
+from einlog.ir.verifier.scope import Fault, Scope, bound_by, distinct, known_semiring, names, require, same_axes
+
+
+def check_axes(root: object, scope: Scope) -> None:
+    """Within one node, an axis's key must settle its domain and size."""
+    seen: dict[AxisKey, Axis] = {}
+    for part in walk(root):
+        if type(part) is not Axis:
+            continue
+        if seen.setdefault(part.key, part) != part:
+            raise Fault(f"axis {part.id} is used with two different domains or sizes")
+        if part.id < 0 or (part.size or 0) < 0:
+            raise Fault(f"the axis {show(part)} has a negative id or size")
+        if part.domain not in scope.graph.symbols.domains:
+            raise Fault(f"the axis {show(part)} lies on {part.domain!r}, which is not among the graph's domains")
+
+
+def check_operation(node: nodes.Operation, scope: Scope) -> None:
+    require(type(node) in _CHECKS, f"{type(node).__name__} is no kind of node")
+    check_axes(node, scope)
+    distinct(node.output, "the output")
+    boolean = _CHECKS[type(node)](node, scope)
+    scope.define(node.result, TensorType(tuple(axis.domain for axis in node.output), boolean))
+
+
+def _only_axis(node: nodes.Operation) -> Axis:
+    require(len(node.output) == 1, f"the output has one axis, not {len(node.output)}")
+    return node.output[0]
+
+
+def _before_last(node: nodes.Operation) -> tuple[Axis, ...]:
+    require(node.output, "the output lacks its last axis")
+    return node.output[:-1]
+
+
+def _input(node: nodes.Input, scope: Scope) -> bool:
+    symbols = scope.graph.symbols
+    require(node.source in symbols.sources, f"there is no source called {node.source!r}")
+    source, domains = symbols.sources[node.source], tuple(axis.domain for axis in node.output)
+    require(source.domains == domains, f"the source {node.source!r} lies on {source.domains}, not on {domains}")
+    return symbols.predicates[source.predicate].boolean
+
+
+def _constant(node: nodes.Constant, scope: Scope) -> bool:
+    require(not node.output, "a constant has no axes")
+    return False
+
+
+def _range(node: nodes.Range, scope: Scope) -> bool:
+    axis = _only_axis(node)
+    for read in node.written:
+        if axis not in scope.read(read):
+            raise Fault(f"{show(read)} does not lie on {show(axis)}")
+    return True
+
+
+def _window(node: nodes.Window, scope: Scope) -> bool:
+    axes = [_only_axis(node), *map(scope.range, node.others)]
+    distinct(axes, "the window's axes")
+    for bound in node.bounds:
+        scope.key(bound.index)
+        scope.range(bound.range)
+    for condition in node.conditions:
+        scope.condition(condition)
+    bound_by(axes_in(*(bound.index for bound in node.bounds), *node.conditions), axes, "the window")
+    return True
+
+
+def _einsum(node: nodes.Einsum, scope: Scope) -> bool:
+    known_semiring(node.semiring)
+    guarded = scope.guard(node.guard)
+    bound = {axis for read in node.operands for axis in scope.read(read)} | set(axes_in(*node.guard.required))
+    for computed in node.computed:
+        scope.key(computed.key)
+        bound_by(axes_in(computed.key), bound, f"the key of {show(computed.axis)}")
+        require(computed.axis not in bound, f"{show(computed.axis)} is computed, though it is bound already")
+        bound.add(computed.axis)
+    bound_by(guarded, bound, "the guard")
+    bound_by(node.output, bound, "the output")
+    return node.semiring.add == "or"
+
+
+def _combine(node: nodes.Combine, scope: Scope) -> bool:
+    known_semiring(node.semiring)
+    for read in node.operands:
+        same_axes(scope.read(read), node.output, f"the operand %{read.tensor}")
+    return node.semiring.add == "or"
+
+
+def _map(node: nodes.Map, scope: Scope) -> bool:
+    scope.expression(node.expression)
+    used = [*axes_in(node.expression), *scope.guard(node.guard), *map(scope.range, node.ranges)]
+    if lost := [axis for axis in dict.fromkeys(used) if axis not in node.output]:
+        raise Fault(f"a map keeps every axis, but {names(lost)} is not in its output")
+    reads = {part for part in walk((node.expression, node.guard.required)) if type(part) is Read}
+    for name, read in node.watched:
+        require(read in reads, f"the map watches {name}, but does not read it")
+    return node.test
+
+
+def _reindex(node: nodes.Reindex, scope: Scope) -> bool:
+    scope.read(node.source, looked_up=True)
+    stored = scope.type_of(node.source.tensor)
+    bound = {axis for read in node.within for axis in scope.read(read)}
+    terms = zip(node.source.terms, stored.domains, strict=True)
+    bound.update(term for term, domain in terms if isinstance(term, Axis) and term.domain == domain)
+    for term in node.source.terms:
+        free = [axis for axis in axes_in(term) if axis not in bound]
+        if len(free) > 1 or (free and not slope(term, free[0])):
+            raise Fault(f"{show(term)} cannot be solved for {names(free)}")
+        bound.update(free)
+    same_axes(node.output, bound, "the output")
+    return stored.boolean
+
+
+def _piece(piece: nodes.Piece, scope: Scope, *, real: bool = False) -> list[Axis]:
+    """Check a piece, and give the axes that it does not flatten."""
+    axes, flattened = scope.read(piece.read, real=real), [scope.range(read) for read in piece.flattened]
+    distinct(flattened, "the flattened axes")
+    bound_by(flattened, axes, "the flattened axes")
+    return [axis for axis in axes if axis not in flattened]
+
+
+def _concat(node: nodes.Concat, scope: Scope) -> bool:
+    require(node.pieces, "a concatenation needs a piece")
+    for piece in node.pieces:
+        same_axes(_piece(piece, scope), _before_last(node), f"the rest of %{piece.read.tensor}")
+    return False
+
+
+def _split(node: nodes.Split, scope: Scope) -> bool:
+    rest, into = _piece(nodes.Piece(node.source, (node.whole,)), scope), [scope.range(read) for read in node.into]
+    distinct([*rest, *into], "the result of the split")
+    same_axes(node.output, [*rest, *into], "the output")
+    return scope.type_of(node.source.tensor).boolean
+
+
+def _along(node: nodes.Normalise | nodes.Choose, scope: Scope) -> None:
+    same_axes(scope.read(node.operand, real=True), node.output, "the operand")
+    require(node.along, f"{node.function} needs an axis to work along")
+    distinct(node.along, f"the axes of {node.function}")
+    bound_by(node.along, node.output, f"the axes of {node.function}")
+
+
+def _normalise(node: nodes.Normalise, scope: Scope) -> bool:
+    require(node.function in NORMALISERS, f"there is no normaliser called {node.function!r}")
+    _along(node, scope)
+    return False
+
+
+def _choose(node: nodes.Choose, scope: Scope) -> bool:
+    require(node.function in ("argmax", "argmin", "sample"), f"there is no choice called {node.function!r}")
+    require(node.site >= 0, "a random site is not negative")
+    _along(node, scope)
+    return True
+
+
+def _dropout(node: nodes.Dropout, scope: Scope) -> bool:
+    same_axes(scope.read(node.operand, real=True), node.output, "the operand")
+    same_axes(scope.read(node.rate, real=True), (), "the rate")
+    require(node.site >= 0, "a random site is not negative")
+    return False
+
+
+def _call(node: nodes.Call, scope: Scope) -> bool:
+    axes = scope.read(node.calls)
+    same_axes(axes, _before_last(node) if node.returns in ("vector", "key") else node.output, "the tensor of calls")
+    for argument in node.arguments:
+        if isinstance(argument, nodes.Piece):
+            bound_by(_piece(argument, scope, real=True), axes, "an argument")
+        else:
+            scope.key(argument)
+            bound_by(axes_in(argument), axes, "an argument")
+    return node.returns in ("truth", "key")
+
+
+def _keys(node: nodes.Keys, scope: Scope) -> bool:
+    same_axes(scope.read(node.operand, real=True), _before_last(node), "the operand")
+    return True
+
+
+_CHECKS: dict[type, Callable[[Any, Scope], bool]] = {
+    nodes.Input: _input,
+    nodes.Constant: _constant,
+    nodes.Range: _range,
+    nodes.Window: _window,
+    nodes.Einsum: _einsum,
+    nodes.Combine: _combine,
+    nodes.Map: _map,
+    nodes.Reindex: _reindex,
+    nodes.Concat: _concat,
+    nodes.Split: _split,
+    nodes.Normalise: _normalise,
+    nodes.Choose: _choose,
+    nodes.Dropout: _dropout,
+    nodes.Call: _call,
+    nodes.Keys: _keys,
+}
