@@ -12,8 +12,11 @@ from einlog.data.tensors import Array, Tensor
 from einlog.diagnostics import RunError
 from einlog.ir.axes import Axis
 from einlog.ir.nodes import Choose, Dropout, Normalise
+from einlog.ir.semirings import SUM_PRODUCT
+from einlog.kernels.arrays import NumpyLibrary
 from einlog.kernels.context import Context, Registers
 from einlog.kernels.frames import Frame, arrange, group, listed, take, to_tensor, unmasked, with_keys
+from einlog.kernels.joins import ones
 from einlog.kernels.rows import Groups
 from einlog.kernels.views import view
 
@@ -61,12 +64,12 @@ def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
         raise RunError(f"{node.function} met a value that is not a number")
     others = [axis for axis in node.output if axis not in node.along]
     (first, *more) = node.along
-    if node.function != "sample" and not more and frame.cells and frame.mask is None and first in frame.extents:
-        if context.domains[first.domain].ordered:
-            frame = arrange(with_keys(frame, others, context), [first], context)
-            scores = context.arrays.to_numpy(frame.values)
-            best = scores.argmax(1) if node.function == "argmax" else scores.argmin(1)
-            return to_tensor(Frame(frame.keys | {first: best}, frame.rows), node.output, context)
+    whole = not more and frame.cells and frame.mask is None and first in frame.extents
+    if node.function != "sample" and whole and context.domains[first.domain].ordered:
+        frame = arrange(with_keys(frame, others, context), [first], context)
+        scores = context.arrays.to_numpy(frame.values)
+        best = scores.argmax(1) if node.function == "argmax" else scores.argmin(1)
+        return to_tensor(Frame(frame.keys | {first: best}, frame.rows), node.output, context)
     # Rows are put in key order, so that neither a tie nor a draw depends on the layout.
     frame = listed(frame, context)
     frame = take(frame, Groups(_ranks(frame, [*others, *node.along], context), frame.rows).order, context)
@@ -83,12 +86,40 @@ def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
     return to_tensor(take(replace(frame, values=None), winners, context), node.output, context)
 
 
+def _draw_order(frame: Frame, axes: Sequence[Axis], context: Context) -> tuple[Codes | None, int]:
+    """Which draw each cell takes (`None`: its own), and how many there are.
+
+    Entries draw in the order of their codes, so that the layout changes no mask.
+    """
+
+    def rank() -> tuple[Codes | None, int]:
+        numbered = replace(frame, values=np.arange(frame.cells).reshape(frame.shape), indexes={})
+        entries = listed(numbered, replace(context, arrays=NumpyLibrary(), memo=None))
+        assert entries.values is not None
+        cells = entries.values[Groups([entries.keys[axis] for axis in axes], entries.rows).order]
+        if len(cells) == frame.cells and (cells[1:] > cells[:-1]).all():
+            return None, frame.cells
+        ranks = np.zeros(frame.cells, np.int64)
+        ranks[cells] = np.arange(len(cells))
+        return ranks, max(1, len(cells))
+
+    if not frame.keys and frame.mask is None and tuple(frame.extents) == tuple(axes):
+        return None, frame.cells
+    layout = (*map(axes.index, (*frame.keys, *frame.extents)), *frame.shape)
+    return context.remember(("draws", layout), (*frame.keys.values(), frame.mask), rank)
+
+
 def dropout(node: Dropout, registers: Registers, context: Context) -> Tensor:
-    frame = view(node.operand, registers, context)
-    if context.training:
+    frame = ones(view(node.operand, registers, context), SUM_PRODUCT, context)
+    if context.training and frame.cells:
         rate = float(context.arrays.to_numpy(view(node.rate, registers, context).values).sum())
         if not 0 <= rate < 1:
             raise RunError(f"dropout needs a rate from 0 up to but not including 1, not {rate}")
-        kept = context.generator(node.site).random(frame.shape, np.float32) >= rate
-        frame = replace(frame, values=frame.values * context.arrays.asarray(kept * np.float32(1 / (1 - rate))))
+        ranks, count = _draw_order(frame, node.output, context)
+        # Raw bits are several times quicker to draw than floats.
+        bits = context.generator(node.site).bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count]
+        kept = bits >= np.uint32(rate * 2**32)
+        scales = (kept if ranks is None else kept[ranks]).astype(context.arrays.dtype)
+        scales *= 1 / (1 - rate)
+        frame = replace(frame, values=frame.values * context.arrays.asarray(scales.reshape(frame.shape)))
     return to_tensor(frame, node.output, context)

@@ -73,7 +73,7 @@ def differentiable_fixpoint(
 
 
 class _Adjoint(torch.autograd.Function):
-    """Gives the solution's values. On the way back it hands u, in place of g, to the one round that it is attached to."""
+    """Gives the solution. On the way back it hands u, in place of g, to the one round that it is attached to."""
 
     @staticmethod
     def forward(ctx: Any, problem: tuple[list[Array], list[Array], int], *attached: Array) -> tuple[Array, ...]:

@@ -38,7 +38,7 @@ class Compressed:
         return self._transposed
 
     def times(self, weights: Array | None, matrix: Array) -> Array:
-        """A bag of embeddings is a CSR product. Unlike `torch.sparse.mm`, it lets places repeat and omits unit weights."""
+        """A bag of embeddings is a CSR product. Unlike `torch.sparse.mm`, it lets places repeat."""
         if weights is not None:
             weights = weights.detach().contiguous() if self.order is None else weights.index_select(0, self.order)
         return functional.embedding_bag(
