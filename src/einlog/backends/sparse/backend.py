@@ -1,20 +1,133 @@
-"""The sparse backend, which can run every node."""
+"""The sparse backend, and when it leaves NumPy for the tuned path.
+
+The tuned path's modules are imported only once it is chosen, so that a small program never pays for them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
-from einlog.backends.base import Backend
-from einlog.ir.nodes import Node, Simple
+from einlog.backends.base import Accumulator, Backend
+from einlog.data.tensors import Dense, Exchange, Tensor
+from einlog.ir.nodes import Combine, Einsum, Fixpoint, Member, Node, Simple
+from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import inputs_of, results_of
-from einlog.kernels.context import Kernel, Settings
+from einlog.kernels import general
+from einlog.kernels.accumulate import Runs
+from einlog.kernels.context import Context, Kernel, OverBudget, Registers, Settings
 
 _SECONDS_A_CALL = 1e-4
-_SECONDS_AN_ENTRY = 4e-8
+_SECONDS_AN_ENTRY = 3e-8
+_TINY = 64
+"""A node with no more entries than this in all its inputs is not worth a decision."""
+
+
+class _Patience(NamedTuple):
+    """What NumPy is given before the tuned path takes over: bytes for one step, and a fixpoint's entries and time."""
+
+    memory: int
+    entries: int
+    seconds: float
+
+
+_ONCE_LOADED = _Patience(4 << 20, 500, 0.002)
+_BEFORE_LOADING = _Patience(32 << 20, 20_000, 0.04)
+_BEFORE_COMPILING = _Patience(512 << 20, 4_000_000, 2.0)
+
+
+def _patience(context: Context) -> _Patience:
+    from einlog.backends.sparse.native import library
+
+    if library.is_loaded():
+        return _ONCE_LOADED
+    if _Patience not in context.shared:
+        context.shared[_Patience] = _BEFORE_LOADING if library.is_cached() else _BEFORE_COMPILING
+    patience: _Patience = context.shared[_Patience]
+    return patience
+
+
+def _forced(context: Context) -> bool | None:
+    """The option `tuned` takes the tuned path wherever it can go, or nowhere."""
+    return dict(context.settings.backend_options).get("tuned")
+
+
+def _is_compressed(tensor: Tensor) -> bool:
+    return tensor.home == "sparse" and type(tensor) is not Exchange
+
+
+class _Choice:
+    """A kernel that tries NumPy within a small budget. Going over it is the sign of large work, however skewed."""
+
+    def __init__(self, node: Einsum | Combine) -> None:
+        self.node, self.general, self.inputs = node, general.prepare(node), inputs_of(node)
+
+    def __call__(self, registers: Registers, context: Context) -> Tensor:
+        forced, tensors = _forced(context), [registers[tensor] for tensor in self.inputs]
+        if forced is None and not any(map(_is_compressed, tensors)):
+            if not self._may_gain(tensors, context):
+                return self.general(registers, context)
+            memory = min(context.settings.memory, _patience(context).memory)
+            trial = replace(context, settings=replace(context.settings, memory=memory))
+            try:
+                result = self.general(registers, trial)
+            except OverBudget:
+                pass
+            else:
+                context.action = trial.action
+                return result
+        if forced is not False:
+            from einlog.backends.sparse.einsums import attempt
+
+            if (tuned := attempt(self.node, registers, context)) is not None:
+                return tuned
+        return self.general(registers, context)
+
+    def _may_gain(self, tensors: Sequence[Tensor], context: Context) -> bool:
+        """Arrays are NumPy's own ground, and a caller who repeats a run has its joins remembered."""
+        node = self.node
+        if context.memo is not None or all(type(tensor) is Dense for tensor in tensors):
+            return False
+        counts = isinstance(node, Einsum) and node.semiring == SUM_PRODUCT and len(node.output) <= 1
+        if node.semiring != BOOLEAN and not (counts and all(context.types[r.tensor].boolean for r in node.operands)):
+            return False
+        return sum(tensor.count() for tensor in tensors) > _TINY
+
+
+class _Deferred:
+    """An accumulator that leaves a relation's first value as it is, since the tuned path may take over at once."""
+
+    def __init__(self, member: Member, context: Context) -> None:
+        self._runs, self._fresh = Runs(member, context), member.semiring == BOOLEAN
+        self._first: Tensor | None = None
+
+    def absorb(self, values: Sequence[Tensor]) -> Tensor:
+        fresh, self._fresh = self._fresh, False
+        if fresh and len(values) == 1 and values[0].home == "sparse" and values[0].statistics().boolean:
+            self._first = values[0]
+            return values[0]
+        if self._first is not None:
+            self._runs.absorb([self._first])
+            self._first = None
+        return self._runs.absorb(values)
+
+    def total(self) -> Tensor:
+        return self._runs.total() if self._first is None else self._first
+
+    def count(self) -> int:
+        return self._runs.count() if self._first is None else self._first.count()
+
+
+def _evaluate(node: Einsum, registers: Registers, context: Context) -> Tensor:
+    return _Choice(node)(registers, context)
 
 
 class SparseBackend(Backend):
+    """Runs every node. Large Boolean joins, and Boolean and path fixpoints, go to compiled kernels."""
+
     name = "sparse"
 
     def supports(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> bool:
@@ -25,6 +138,34 @@ class SparseBackend(Backend):
         return _SECONDS_A_CALL + _SECONDS_AN_ENTRY * sum(statistics[id].entries for id in tensors if id in statistics)
 
     def prepare(self, node: Simple) -> Kernel:
-        from einlog.kernels import general
+        return _Choice(node) if isinstance(node, Einsum | Combine) else general.prepare(node)
 
-        return general.prepare(node)
+    def accumulator(self, member: Member, context: Context) -> Accumulator:
+        return _Deferred(member, context)
+
+    def solve(
+        self, node: Fixpoint, registers: Registers, context: Context, so_far: Sequence[Accumulator], seconds: float
+    ) -> Sequence[Tensor] | None:
+        forced, name = _forced(context), (SparseBackend, id(node))
+        if name not in context.shared:
+            context.shared[name] = inputs_of(node)
+        inputs = context.shared[name]
+        if forced is False or inputs is None:
+            return None
+        if forced is None:
+            patience = _patience(context)
+            entries = sum(part.count() for part in so_far) + sum(registers[tensor].count() for tensor in inputs)
+            if entries < patience.entries and seconds < patience.seconds:
+                return None
+
+        from einlog.backends.sparse.fixpoints import solve_by_rounds
+        from einlog.backends.sparse.scope import Unsuited
+        from einlog.backends.sparse.search import solve_by_search
+
+        totals = [member.total() for member in so_far]
+        with suppress(Unsuited):
+            return solve_by_search(node, totals, registers, context, _evaluate)
+        with suppress(Unsuited):
+            return solve_by_rounds(node, totals, registers, context)
+        context.shared[name] = None
+        return None

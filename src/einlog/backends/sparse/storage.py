@@ -1,0 +1,79 @@
+"""The owners of what kernels build. Dropping one frees its memory."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from einlog.backends.sparse.crew import Crew, Words, address, fill
+from einlog.backends.sparse.native import layout as L
+from einlog.backends.sparse.native import library
+from einlog.data.columns import Codes
+
+CHUNK = 1 << 18
+"""How many entries are unpacked or loaded at a time."""
+
+_WORTH_SHARING = 30_000
+
+
+def _release(records: Words, control: Words) -> None:
+    """The heaps give their bytes back to `control`, which is named here to keep it alive."""
+    library.call(L.RELEASE, address(records), len(records))
+
+
+class Heaps:
+    """A heap for each of a crew's threads."""
+
+    def __init__(self, crew: Crew, width: int = 0) -> None:
+        self.records = np.zeros((crew.threads, L.HEAP_SIZE), np.int64)
+        self.records[:, L.HEAP_CONTROL], self.records[:, L.WORD_LIMIT] = address(crew.control), (width + 63) // 64
+        weakref.finalize(self, _release, self.records, crew.control).atexit = False
+
+
+class Trie:
+    """A relation's facts, with the columns in one order. Only the crew that made it may write to it."""
+
+    def __init__(self, crew: Crew, widths: Sequence[int]) -> None:
+        self.widths = tuple(widths)
+        size = self.widths[0] if len(widths) > 1 else 0
+        crew.reserve(8.0 * size)
+        self._heaps, self._table = Heaps(crew, max(widths)), np.zeros(size, np.int64)
+        fields = {L.ARITY: len(widths), L.TABLE_WIDTH: size, L.PARTS: crew.threads}
+        self._record = fill(np.zeros(L.TRIE_SIZE, np.int64), {**fields, L.TABLE: self._table})
+        self._record[L.HEAPS] = address(self._heaps.records)
+        self.address = address(self._record)
+        self.root = self.address + 8 * L.ROOT
+
+    def first_keys(self) -> int:
+        return int(self._record[L.ROOT + L.COUNT])
+
+    def count(self) -> int:
+        return self.first_keys() if len(self.widths) == 1 else int(self._heaps.records[:, L.FACTS].sum())
+
+    def load(self, crew: Crew, columns: Sequence[Codes]) -> None:
+        for start in range(0, len(columns[0]), CHUNK):
+            part = [np.ascontiguousarray(column[start : start + CHUNK], np.int64) for column in columns]
+            pointers, count = np.array([address(column) for column in part], np.int64), len(part[0])
+            workers = crew.workers(crew.threads if count > _WORTH_SHARING else 1, max(self.widths), len(part))
+            calls = [(worker, self.address, address(pointers), count) for worker in workers]
+            if len(calls) > 1:
+                crew.run(L.LOAD, calls)
+            else:
+                library.call(L.LOAD, *calls[0])
+            library.call(L.SEAL, workers[0], self.address)
+            crew.check()
+
+    def columns(self, depth: int = -1, key: int = 0) -> Iterator[Words]:
+        """The facts in order, a chunk at a time, with a row for each column; or those with one key at one depth."""
+        arity, count = len(self.widths), self.count()
+        longest = min(count, self.widths[-1])
+        room = max(min(count, CHUNK), longest)
+        state = np.zeros(3 + 2 * arity, np.int64)
+        state[1:5] = depth, key, self.root, -1
+        spare = np.empty(longest + 1, np.int32)
+        while count and state[0] >= 0:
+            out = np.empty((arity, room), np.int64)
+            if found := library.call(L.UNPACK, self.address, address(state), address(out), room, address(spare)):
+                yield out[:, :found]
