@@ -1,0 +1,129 @@
+"""All marginals under new evidence, beside pyAgrum's LazyPropagation. Needs `pip install pyagrum`; prints Markdown.
+
+    python benchmarks/networks.py [NAME...]
+
+Each query observes five variables, in states drawn from the network, and no two are alike. Both libraries keep one
+engine for each network, use their default threads, and hand over every marginal as numbers. The first query includes
+compilation but not reading the file. Every answer is compared, with room for pyAgrum's single-precision tables.
+"""
+
+import gzip
+import random
+import re
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas
+import pyagrum
+
+from einlog.graphical import Network, load_network
+
+FILES = Path(__file__).resolve().parents[2] / "shared" / "data" / "networks" / "bif"
+SINGLE = ("alarm", "hepar2", "win95pts", "andes", "pigs", "water", "pathfinder", "munin", "diabetes", "barley")
+BATCHED = ("alarm", "hepar2")
+QUERIES, ROWS, OBSERVED = 9, 1000, 5
+TOLERANCE = 1e-5
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+class Peer:
+    def __init__(self, name):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / f"{name}.bif"
+            text = gzip.decompress((FILES / f"{name}.bif.gz").read_bytes()).decode()
+            path.write_text(re.sub(r"^\s*property.*$", "", text, flags=re.MULTILINE))
+            self.network = pyagrum.loadBN(str(path))
+        self.nodes = {self.network.variable(node).name(): node for node in self.network.nodes()}
+        self.engine = None
+
+    def infer(self, evidence):
+        """States are given by position."""
+        self.engine = self.engine or pyagrum.LazyPropagation(self.network)
+        self.engine.setEvidence(evidence)
+        self.engine.makeInference()
+        return {name: self.engine.posterior(node).toarray() for name, node in self.nodes.items()}
+
+
+def cases(network, count):
+    """Distinct sets of possible evidence. They come from a copy, so that the network itself stays uncompiled."""
+    generator, found = random.Random(0), {}
+    draws = Network(network.variables, network.factors).sample(2 * count)
+    for row in range(2 * count):
+        case = {name: draws[name][row] for name in sorted(generator.sample(list(draws), OBSERVED))}
+        found[tuple(case.items())] = case
+    return list(found.values())[:count]
+
+
+def by_position(network, case):
+    variables = network.variables
+    return {name: variables[name].index(state) for name, state in case.items()}
+
+
+def compare(name, marginals, expected, row=None):
+    error = max(
+        abs((p if row is None else p[row]) - q)
+        for variable, states in marginals.items()
+        for p, q in zip(states.values(), expected[variable], strict=True)
+    )
+    if not error <= TOLERANCE:
+        sys.exit(f"on {name}, the answers differ by {error:.2g}")
+
+
+def single(name):
+    network, peer = load_network(FILES / f"{name}.bif.gz"), Peer(name)
+    evidence = cases(network, 1 + QUERIES)
+    ours = [timed(network.infer, case) for case in evidence]
+    theirs = [timed(peer.infer, by_position(network, case)) for case in evidence]
+    for (_, posterior), (_, expected) in zip(ours, theirs, strict=True):
+        compare(name, posterior.marginals, expected)
+    later = [statistics.median(seconds for seconds, _ in runs[1:]) for runs in (ours, theirs)]
+    return later, [ours[0][0], theirs[0][0]]
+
+
+def batched(name):
+    network, peer = load_network(FILES / f"{name}.bif.gz"), Peer(name)
+    evidence = cases(network, ROWS)
+    frame, positions = pandas.DataFrame(evidence), [by_position(network, case) for case in evidence]
+    first, posterior = timed(network.infer, frame)
+    later = statistics.median(timed(network.infer, frame.sample(frac=1, random_state=seed))[0] for seed in range(3))
+    theirs, expected = timed(lambda: list(map(peer.infer, positions)))
+    for row, own in enumerate(expected):
+        compare(name, posterior.marginals, own, row)
+    return first, later, theirs
+
+
+def cells(ours, theirs):
+    return f"{ours * 1e3:,.1f} | {theirs * 1e3:,.1f} | {theirs / ours:.2f}×"
+
+
+def main(names):
+    print(f"All marginals under new evidence, in ms (median of {QUERIES}), beside pyAgrum {pyagrum.__version__}\n")
+    print("| Network | Einlog | pyAgrum | Ratio | First query: Einlog | pyAgrum | Ratio |\n|---|" + "---:|" * 6)
+    ratios = []
+    for name in names or SINGLE:
+        later, first = single(name)
+        ratios.append((later[1] / later[0], first[1] / first[0]))
+        print(f"| {name} | {cells(*later)} | {cells(*first)} |", flush=True)
+    print(
+        "| geometric mean | | | {:.2f}× | | | {:.2f}× |".format(
+            *map(statistics.geometric_mean, zip(*ratios, strict=True))
+        )
+    )
+    print(f"\n{ROWS:,} distinct rows of evidence, in ms\n")
+    print("| Network | Einlog | pyAgrum | Ratio | First batch: Einlog | Ratio |\n|---|" + "---:|" * 5)
+    for name in BATCHED:
+        if not names or name in names:
+            first, later, theirs = batched(name)
+            print(f"| {name} | {cells(later, theirs)} | {first * 1e3:,.1f} | {theirs / first:.2f}× |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

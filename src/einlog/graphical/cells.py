@@ -1,0 +1,51 @@
+"""Joint states as numbers. A cell's code is its flat index in the full table over a scope, which need not exist."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
+from einlog.graphical.model import Indices, Scope
+
+_TABLE = 4096
+
+
+def strides(scope: Scope, sizes: Sequence[int]) -> dict[int, int]:
+    """What one step of each variable adds to a code."""
+    found, stride = {}, 1
+    for variable in reversed(scope):
+        found[variable] = stride
+        stride *= sizes[variable]
+    return found
+
+
+def _outer_sums(shape: tuple[int, ...], steps: tuple[int, ...]) -> Indices:
+    codes = np.zeros(1, np.intp)
+    for size, step in zip(reversed(shape), reversed(steps), strict=True):
+        codes = np.add.outer(np.arange(size) * step, codes).ravel()
+    return codes
+
+
+_small_outer_sums = lru_cache(maxsize=1024)(_outer_sums)
+
+
+def offsets(scope: Scope, sizes: Sequence[int], target: Mapping[int, int]) -> Indices:
+    """The code, by the `target` strides, of every cell of a scope. Variables that the target lacks add nothing."""
+    shape, steps = tuple(sizes[each] for each in scope), tuple(target.get(each, 0) for each in scope)
+    return (_small_outer_sums if prod(shape) <= _TABLE else _outer_sums)(shape, steps)
+
+
+def recode(codes: Indices, scope: Scope, sizes: Sequence[int], target: Mapping[int, int]) -> Indices:
+    """As `offsets(...)[codes]`, a few variables at a time, so that no large table is built."""
+    split, cells = len(scope), 1
+    while split and (cells == 1 or cells * sizes[scope[split - 1]] <= _TABLE):
+        split -= 1
+        cells *= sizes[scope[split]]
+    table = offsets(scope[split:], sizes, target)
+    if not split:
+        return table[codes]
+    high = codes // cells
+    return np.asarray(table[codes - high * cells] + recode(high, scope[:split], sizes, target))

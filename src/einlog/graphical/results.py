@@ -1,0 +1,52 @@
+"""What queries return."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from einlog.graphical.model import Name
+
+if TYPE_CHECKING:
+    from einlog.graphical.network import Network
+
+
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    """`marginals[variable][state]` is a probability, and `log_evidence` the natural logarithm of the evidence's weight.
+
+    For a batch each number is an array, with an element a row. Loopy propagation is not `exact`, and says whether it
+    `converged` (for a batch, on every row) and after how many `rounds`.
+    """
+
+    marginals: dict[Name, dict[Name, Any]]
+    log_evidence: Any
+    exact: bool = True
+    converged: bool = True
+    rounds: int = 0
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A Matplotlib figure with bars for each variable. It is saved too if given a path, such as "posterior.svg"."""
+        from einlog.graphical.plot import plot_posterior
+
+        return plot_posterior(self, None if path is None else Path(path))
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """The most probable state of all variables together, and the natural logarithm of its weight."""
+
+    states: dict[Name, Name]
+    log_weight: float
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """A network with learned tables, and the data's log likelihood under it."""
+
+    network: Network
+    log_likelihood: float
+    converged: bool
+    rounds: int

@@ -1,0 +1,171 @@
+"""The join tree, in binary form: the leaves are the factors, and each other node multiplies two messages.
+
+A node's clique is the union of its children's scopes. It sends its parent the product, summed over the variables that
+occur nowhere else in the tree. The downward pass is the same product twice more, with the roles exchanged.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+
+from einlog.graphical.model import Scope
+from einlog.graphical.triangulate import elimination_orders
+
+# Nanoseconds for a node's three products. Only their ratios matter to a plan.
+_DENSE_NODE = 40_000
+_CLIQUE_CELL = 0.6
+_MESSAGE_CELL = 7.0
+_LEVEL = 2_000
+
+_PARTNERS = 12
+_SWEEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes are numbered, the leaves first. `scopes` holds what each sends up, and `levels` lists them by depth."""
+
+    sizes: Sequence[int]
+    scopes: list[Scope]
+    children: dict[int, tuple[int, int]]
+    levels: list[list[int]]
+
+    @property
+    def root(self) -> int:
+        return self.levels[0][0]
+
+    def shape(self, scope: Iterable[int]) -> tuple[int, ...]:
+        return tuple(self.sizes[variable] for variable in scope)
+
+    def cells(self, node: int) -> int:
+        return prod(self.shape(self.scopes[node]))
+
+    def clique(self, node: int) -> Scope:
+        left, right = self.children[node]
+        return tuple(sorted({*self.scopes[left], *self.scopes[right]}))
+
+    def inner(self) -> list[int]:
+        """The nodes that are not leaves, parents first."""
+        return [node for level in self.levels for node in level if node in self.children]
+
+    def dense_cost(self, node: int) -> float:
+        messages = sum(real(self.cells(each)) for each in (node, *self.children[node]))
+        return _DENSE_NODE + _CLIQUE_CELL * real(prod(self.shape(self.clique(node)))) + _MESSAGE_CELL * messages
+
+
+def real(cells: int) -> float:
+    """A count of cells as a float, however hopeless the model."""
+    return float(min(cells, 10**250))
+
+
+class _Growing:
+    def __init__(self, leaves: Sequence[Scope], sizes: Sequence[int]) -> None:
+        self.scopes = list(map(frozenset, leaves))
+        self.heights = [0] * len(leaves)
+        self.children: dict[int, tuple[int, int]] = {}
+        self._uses = Counter(variable for scope in leaves for variable in scope)
+        self._cells = cache(lambda scope: real(prod(sizes[variable] for variable in scope)))
+
+    def join(self, a: int, b: int) -> int:
+        shared = self.scopes[a] & self.scopes[b]
+        self._uses.subtract(shared)
+        self.scopes.append((self.scopes[a] | self.scopes[b]) - {each for each in shared if self._uses[each] == 1})
+        self.heights.append(1 + max(self.heights[a], self.heights[b]))
+        self.children[len(self.scopes) - 1] = (a, b)
+        return len(self.scopes) - 1
+
+    def join_all(self, nodes: Iterable[int]) -> int:
+        """Join the smallest first, and equals in a balanced tree."""
+        heap = sorted((self._cells(self.scopes[node]), self.heights[node], node) for node in nodes)
+        while len(heap) > 1:
+            first = heapq.heappop(heap)[2]
+            nearby = [heapq.heappop(heap) for _ in range(min(len(heap), _PARTNERS))]
+            best = min(nearby, key=lambda entry: self._cells(self.scopes[first] | self.scopes[entry[2]]))
+            nearby.remove(best)
+            node = self.join(first, best[2])
+            for entry in (*nearby, (self._cells(self.scopes[node]), self.heights[node], node)):
+                heapq.heappush(heap, entry)
+        return heap[0][2]
+
+    def _cost(self, a: frozenset[int], b: frozenset[int], out: frozenset[int]) -> float:
+        cells = self._cells
+        return _CLIQUE_CELL * cells(a | b) + _MESSAGE_CELL * (cells(a) + cells(b) + cells(out))
+
+    def cost(self) -> float:
+        return sum(self._cost(self.scopes[a], self.scopes[b], self.scopes[n]) for n, (a, b) in self.children.items())
+
+    def rotate(self, node: int) -> bool:
+        """Turn ((a b) c) into ((a c) b) if that is cheaper. A level costs too, since each is a few instructions."""
+        scopes, heights, out = self.scopes, self.heights, self.scopes[node]
+
+        def cost(a: int, b: int, c: int, middle: frozenset[int]) -> float:
+            height = 1 + max(1 + heights[a], 1 + heights[b], heights[c])
+            return self._cost(scopes[a], scopes[b], middle) + self._cost(middle, scopes[c], out) + _LEVEL * height
+
+        options = []
+        for child, c in (self.children[node], self.children[node][::-1]):
+            if child in self.children:
+                before = cost(*self.children[child], c, scopes[child])
+                for a, b in (self.children[child], self.children[child][::-1]):
+                    middle = (scopes[a] | scopes[c]) & (scopes[b] | out)
+                    if (after := cost(a, c, b, middle)) < before * (1 - 1e-9):
+                        options.append((after - before, child, a, c, b, middle))
+        if options:
+            _, child, a, c, b, scopes[child] = min(options)
+            self.children[child], self.children[node] = (a, c), (child, b)
+            heights[child] = 1 + max(heights[a], heights[c])
+        heights[node] = 1 + max(heights[child] for child in self.children[node])
+        return bool(options)
+
+    def levels(self, root: int) -> list[list[int]]:
+        levels = [[root]]
+        while below := [child for node in levels[-1] for child in self.children.get(node, ())]:
+            levels.append(below)
+        return levels
+
+
+def _grow(leaves: Sequence[Scope], sizes: Sequence[int], order: Sequence[int]) -> tuple[_Growing, int]:
+    """Bucket elimination, then local improvement."""
+    tree, rank = _Growing(leaves, sizes), {variable: position for position, variable in enumerate(order)}
+    buckets: dict[int, list[int]] = defaultdict(list)
+
+    def drop(node: int) -> None:
+        buckets[min(map(rank.__getitem__, tree.scopes[node]), default=len(order))].append(node)
+
+    for node in _with_evidence_absorbed(tree, leaves):
+        drop(node)
+    for position in range(len(order)):
+        if position in buckets:
+            drop(tree.join_all(buckets.pop(position)))
+    root = tree.join_all(buckets[len(order)])
+    settled: dict[int, object] = {}
+    for _ in range(_SWEEPS):
+        for node in [node for level in reversed(tree.levels(root)) for node in level if node in tree.children]:
+            state = [(child, tree.heights[child], tree.children.get(child)) for child in tree.children[node]]
+            if settled.get(node) != state and not tree.rotate(node):
+                settled[node] = state
+    return tree, root
+
+
+def _with_evidence_absorbed(tree: _Growing, leaves: Sequence[Scope]) -> list[int]:
+    """Join each leaf of one variable to the narrowest wider leaf that has it, before any message is large."""
+    hosts: dict[int, int] = {}
+    for leaf in sorted(range(len(leaves)), key=lambda leaf: -len(leaves[leaf])):
+        if len(leaves[leaf]) > 1:
+            hosts.update(dict.fromkeys(leaves[leaf], leaf))
+    groups: dict[int, list[int]] = defaultdict(list)
+    for leaf, scope in enumerate(leaves):
+        groups[hosts.get(scope[0], leaf) if len(scope) == 1 else leaf].append(leaf)
+    return [tree.join_all(group) for group in groups.values()]
+
+
+def join_tree(leaves: Sequence[Scope], sizes: Sequence[int]) -> Tree:
+    """A tree over two or more leaves, whose scopes are sorted. Every variable is in at least two."""
+    grown = [_grow(leaves, sizes, order) for order in elimination_orders(leaves, sizes)]
+    tree, root = min(grown, key=lambda each: each[0].cost())
+    return Tree(sizes, [tuple(sorted(scope)) for scope in tree.scopes], tree.children, tree.levels(root))
