@@ -42,7 +42,47 @@ class KeyFunction(NamedTuple):
     result: Literal["number", "integer", "float", "string", "truth"]
 
 
+SOUFFLE_NEGATIVE_ZERO = -1e-300
+"""The key for Soufflé's -0.0, which it stores apart from 0.0. No 32-bit float equals it, and it rounds to -0.0."""
+
+
+def _souffle_functions() -> dict[str, KeyFunction]:
+    """Each is named after the type of its first argument, and the dots keep it out of Einlog's own text."""
+    integer, real, string = KeyFunction(1, "integer"), KeyFunction(1, "float"), KeyFunction(1, "string")
+    conversions = {"number": integer, "unsigned": integer, "float": real}
+    tables = {
+        "symbol": {
+            **{f"to_{kind}": signature for kind, signature in conversions.items()},
+            **dict.fromkeys(("min", "max"), KeyFunction(2, "string")),
+            **dict.fromkeys(("contains", "match", "not_match"), KeyFunction(2, "truth")),
+            "cat": KeyFunction(None, "string"),
+            "substr": KeyFunction(3, "string"),
+            "strlen": integer,
+        }
+    }
+    for kind, own in conversions.items():
+        unary, binary = ["negate", "total"], ["+", "-", "*", "/", "^", "min", "max"]
+        unary += ["value"] if kind == "float" else ["bnot", "lnot"]
+        binary += (
+            [] if kind == "float" else ["%", "band", "bor", "bxor", "bshl", "bshr", "bshru", "land", "lor", "lxor"]
+        )
+        tables[kind] = {
+            **{f"{way}_{other}": conversions[other] for way in ("to", "as") for other in conversions if other != kind},
+            **dict.fromkeys(unary, own),
+            **dict.fromkeys(binary, KeyFunction(2, own.result)),
+            "to_string": string,
+        }
+    return {
+        **{f"souffle.{kind}.{name}": signature for kind, table in tables.items() for name, signature in table.items()},
+        "souffle.direction": KeyFunction(2, "integer"),
+        "souffle.before": KeyFunction(3, "truth"),
+    }
+
+
+SOUFFLE_FUNCTIONS = _souffle_functions()
+
 NAMED_KEY_FUNCTIONS = {
+    **SOUFFLE_FUNCTIONS,
     "length": KeyFunction(1, "integer"),
     "cat": KeyFunction(None, "string"),
     "substring": KeyFunction(3, "string"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from einlog.data.columns import Keys
 from einlog.data.dictionaries import Mask
 from einlog.diagnostics import RunError
+from einlog.ir.functions import SOUFFLE_FUNCTIONS
 
 OVERFLOW = "integer overflow: a key does not fit in 64 bits"
 _LOWEST = np.iinfo(np.int64).min
@@ -159,6 +161,12 @@ def _slice(size: int, *bounds: int | str) -> range:
     return range(size)[slice(*(None if bound == "" else bound for bound in bounds))]
 
 
+def _souffle(name: str, *arguments: Keys) -> Outcome:
+    from einlog.kernels.souffle_functions import SOUFFLE_KERNELS
+
+    return SOUFFLE_KERNELS[name](*arguments)
+
+
 COMPARE = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -194,5 +202,6 @@ KEY_KERNELS: dict[str, Callable[..., Outcome]] = {
     "to_float": each("to_float", _to_float, "k", np.float64),
     "slice_start": each("a slice", lambda *bounds: _slice(*bounds).start, "k", np.int64),
     "slice_length": each("a slice", lambda *bounds: len(_slice(*bounds)), "k", np.int64),
+    **{name: partial(_souffle, name) for name in SOUFFLE_FUNCTIONS},
 }
 """`and` and `or` are in the evaluator, since one part can excuse another's fault."""
