@@ -117,6 +117,8 @@ def test_any_recursion():
 LINEAR = [
     ["Pxz <- Pxy Eyz"],
     ["Pxz <- Exy Pyz"],
+    ["Pxz <- Pyz Pxy"],
+    ["Sxrz <- Sxry Syrz"],
     ["Pxz <- Pxy Eyz x!=z", "Pxz <- Pxy Fzy Ux"],
     ["Pvp <- Pvq Epq !Fvp"],
     ["Pvp <- Pvq Epq !Fqv Fvp !Up p!=q"],
@@ -148,6 +150,7 @@ def test_best_paths(semiring):
     outcomes = set()
     shapes = [
         ["Dsb <- Dsa Wab"],
+        ["Wac <- Wab Wbc"],
         ["Das <- Wab Dbs Ub"],
         ["Cb <- Ca Wab", "Cb <- Ca Eba"],
         ["Dsb <- Gas Wab", "Gbs <- Dsa Eab"],

@@ -16,7 +16,7 @@ from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.scope import Unsuited, positive_reads
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import Guard, KeyCall, Read, axes_in
-from einlog.ir.nodes import Einsum, Fixpoint
+from einlog.ir.nodes import Einsum, Fixpoint, Member
 from einlog.kernels.context import Context
 
 
@@ -63,9 +63,29 @@ class Recursion:
     moves: tuple[Move, ...]
 
 
+def _linearised(einsum: Einsum, member: Member) -> Einsum:
+    """A matrix product is associative, so if X = B + XX is all of a recursion, it has the fixpoint of X = B + XB."""
+    if einsum.guard or einsum.computed or [read.tensor for read in einsum.operands] != [member.result] * 2:
+        return einsum
+    changes = [
+        [(position, term) for position, term in enumerate(read.terms) if term != einsum.output[position]]
+        for read in einsum.operands
+    ]
+    match changes:
+        case [[(left, Axis() as inner)], [(right, same)]] if (
+            left != right and inner == same and inner not in einsum.output
+        ):
+            first, second = einsum.operands
+            return replace(einsum, operands=(first, Read(member.initial.tensor, second.terms)))
+    return einsum
+
+
 def _linear(node: Fixpoint) -> Iterator[_Linear]:
     numbers = {member.result: number for number, member in enumerate(node.members)}
-    for target, einsums in distinct_clauses(node):
+    clauses = distinct_clauses(node)
+    for target, einsums in clauses:
+        if len(clauses) == len(einsums) == 1:
+            einsums = [_linearised(einsums[0], node.members[target])]
         einsum, guard = einsums[0], einsums[0].guard
         recalls = [read for read in positive_reads(einsum) if read.tensor in numbers]
         if len(einsums) > 1 or len(recalls) != 1 or any(read.tensor in numbers for read in guard.negated):

@@ -96,6 +96,7 @@ class Engine:
         counts = np.zeros(estimates.spaces[order[0]].width, np.int64)
         plan = lay_out(rule, order, counts, (), self.index)
         phase = Phase.of([plan])
+        self.crew.detail = lambda: f"counting, {counts.sum():,} so far"
         self.crew.run(
             L.RUN_PHASE, [(worker, address(phase.record)) for worker in self.workers(self._team(rule), [plan])]
         )

@@ -36,6 +36,12 @@ def _output(written: Sequence[int], levels: int) -> dict[int, int]:
     return {L.MODE: mode, L.FLUSH: flush, L.DEEPEST: max(written), L.OWNER: prefix[0] if prefix else 0}
 
 
+def _is_product(inner: list[list[int]], last: list[list[int]]) -> bool:
+    """Whether the last level is just the row under the key of the level before."""
+    descents = inner[L.DESCENTS]
+    return len(descents) == 3 and last[L.MEET] == [descents[1]] and not last[L.EXCEPT] and not last[L.LIMITS]
+
+
 def lay_out(
     rule: Rule, order: Order, target: Trie | Words, columns: Sequence[int], index: Callable[[Relation, Order], Trie]
 ) -> Plan:
@@ -67,6 +73,8 @@ def lay_out(
         fields |= {L.TARGET: target.address, **_output(written, len(order))}
     else:
         fields |= {L.TARGET: address(target), L.MODE: L.BY_COUNT, L.FLUSH: -1, L.DEEPEST: 0, L.OWNER: 0}
+    product = fields[L.MODE] == L.BY_SUM and _is_product(*lists[-2:])
+    fields[L.SPAN] = (rule.spaces[order[-1]].width + 63) // 64 if product else 0
     words = [0] * (L.PLAN_SIZE + L.LEVEL_SIZE * len(order))
     for field, items in ((L.HEAD, written), (L.ROOTS, [trie.root for trie in tries])):
         fields[field] = len(words)

@@ -20,7 +20,7 @@ from einlog.backends.sparse.plans import Phase, Plan, lay_out
 from einlog.backends.sparse.rules import Atom, Order, Relation, Rule, copy_rule
 from einlog.backends.sparse.storage import Trie
 
-_WORTH_SHARING = 20_000
+_WORTH_SHARING = 40_000
 _UNPACKS, _TRANSPOSES = 1, 3
 
 

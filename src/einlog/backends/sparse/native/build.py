@@ -1,7 +1,11 @@
-"""Compiles the kernels, which importing this module does, and links them into one object file."""
+"""Compiles the kernels, which importing this module does, and links them into one object file.
+
+Run as a program, it writes that to standard output.
+"""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -11,6 +15,7 @@ from einlog.backends.sparse.native.distances import relax
 from einlog.backends.sparse.native.graphs import group, rank
 from einlog.backends.sparse.native.heaps import release
 from einlog.backends.sparse.native.joins import end_phase, run_phase, run_rounds
+from einlog.backends.sparse.native.library import ENTRY, host, sealed
 from einlog.backends.sparse.native.machine import kernel
 from einlog.backends.sparse.native.sweeps import spread, sweep
 from einlog.backends.sparse.native.tries import load, seal, unpack
@@ -43,15 +48,16 @@ def _dispatch(operation: int, a: int, b: int, c: int, d: int, e: int) -> int:
     return relax(a, b, c)
 
 
-def object_code(machine: Any, entry: str) -> bytes:
+def object_code() -> bytes:
     """The kernels as an object file that exports one C function: an operation and five words, to a word."""
     compiled: Any = _dispatch
     [result] = compiled.overloads.values()
+    machine, _ = host()
     # Numba's own calling convention returns a status, and the result through its first argument.
     parameters = ", ".join(f"i64 %a{index}" for index in range(6))
     wrapper = f"""
         declare i32 @"{result.fndesc.llvm_func_name}"(i64*, i8**, i64, i64, i64, i64, i64, i64)
-        define i64 @{entry}({parameters}) {{
+        define i64 @{ENTRY}({parameters}) {{
             %result = alloca i64
             %fault = alloca i8*
             call i32 @"{result.fndesc.llvm_func_name}"(i64* %result, i8** %fault, {parameters})
@@ -61,9 +67,13 @@ def object_code(machine: Any, entry: str) -> bytes:
     module = llvm.parse_assembly(result.library.get_llvm_str())
     module.link_in(llvm.parse_assembly(wrapper))
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != entry and not symbol.name.startswith("llvm."):
+        if not symbol.is_declaration and symbol.name != ENTRY and not symbol.name.startswith("llvm."):
             symbol.linkage = "internal"
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
     code: bytes = machine.emit_object(module)
     return code
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(sealed(object_code()))

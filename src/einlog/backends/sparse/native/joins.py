@@ -7,7 +7,7 @@ from einlog.backends.sparse.native.heaps import zero
 from einlog.backends.sparse.native.machine import kernel, keys, lowest_bit, poll, popcount, words
 from einlog.backends.sparse.native.rows import end_word, first_word, list_keys
 from einlog.backends.sparse.native.tries import add_fact, add_row, child, empty, heap_of, owner_of, seal
-from einlog.backends.sparse.native.views import copy_between, narrow, remove
+from einlog.backends.sparse.native.views import copy_between, narrow, recount, remove
 
 _NO_LIMIT = 1 << 40
 
@@ -37,6 +37,14 @@ def _narrowed(plan: int, level: int, worker: int, frame: int, smallest: int) -> 
 
 
 @kernel
+def _mark_words(marks: int, low: int, high: int) -> int:
+    for index in range(low >> 6, ((high - 1) >> 6) + 1):
+        start, end = max(low - (index << 6), 0), min(high - 1 - (index << 6), 63)
+        words(marks)[index] |= (-1 << start) & ~(-2 << end)
+    return 0
+
+
+@kernel
 def _add_to_sum(worker: int, row: int) -> int:
     w, r = words(worker), words(row)
     marks = words(w[L.MARKS])
@@ -46,9 +54,7 @@ def _add_to_sum(worker: int, row: int) -> int:
         target, source = words(w[L.SUM] + 8 * low), words(r[L.DATA] + 8 * low)
         for index in range(high - low):
             target[index] |= source[index]
-        for index in range(low >> 6, ((high - 1) >> 6) + 1):
-            start, end = max(low - (index << 6), 0), min(high - 1 - (index << 6), 63)
-            marks[index] |= (-1 << start) & ~(-2 << end)
+        _mark_words(w[L.MARKS], low, high)
     else:
         bits, listed = words(w[L.SUM]), keys(r[L.DATA])
         for index in range(r[L.COUNT]):
@@ -58,6 +64,25 @@ def _add_to_sum(worker: int, row: int) -> int:
             if old == 0:
                 marks[key >> 12] |= 1 << ((key >> 6) & 63)
     return 0
+
+
+@kernel
+def _add_children(worker: int, descent: int, listed: int, count: int, span: int) -> int:
+    """Add to the sum the row under each of so many keys that marking all its `span` words at once costs less."""
+    w, step = words(worker), words(descent)
+    parent, trie, bits = words(w[L.CURSORS])[step[0]], step[2], words(w[L.SUM])
+    w[L.SUM_LOW], w[L.SUM_HIGH] = 0, max(w[L.SUM_HIGH], span)
+    _mark_words(w[L.MARKS], 0, span)
+    for at in range(count):
+        row = child(parent, trie, keys(listed)[at])
+        r = words(row)
+        if r[L.HIGH]:
+            _add_to_sum(worker, row)
+        else:
+            members = keys(r[L.DATA])
+            for index in range(r[L.COUNT]):
+                bits[members[index] >> 6] |= 1 << (members[index] & 63)
+    return count
 
 
 @kernel
@@ -82,11 +107,9 @@ def _flush(plan: int, worker: int) -> int:
     for index in range(first, end):
         marked += popcount(marks[index])
     if 4 * marked >= high - low:
-        window = words(w[L.SUM] + 8 * low)
-        for index in range(high - low):
-            count += popcount(window[index])
-        f[L.DATA], f[L.COUNT], f[L.LOW], f[L.HIGH] = w[L.SUM], count, low, high
-        _emit(plan, worker, frame)
+        f[L.DATA], f[L.LOW], f[L.HIGH] = w[L.SUM], low, high
+        if recount(frame):
+            _emit(plan, worker, frame)
         zero(w[L.SUM] + 8 * low, high - low)
     else:
         out = keys(f[L.KEYS])
@@ -166,6 +189,12 @@ def join(plan: int, worker: int) -> int:
             if words(row)[L.HIGH]:
                 listed = f[L.KEYS]
                 list_keys(row, listed)
+            if depth == last - 1 and depth != owner and 0 < p[L.SPAN] <= 2 * words(row)[L.COUNT]:
+                work += _add_children(
+                    worker, plan + 8 * words(level)[L.DESCENTS], listed, words(row)[L.COUNT], p[L.SPAN]
+                )
+                depth -= 1
+                continue
             f[L.AT], f[L.STOP_AT] = listed, listed + 4 * words(row)[L.COUNT]
         if depth == flush and w[L.SUM_HIGH]:
             _flush(plan, worker)

@@ -36,8 +36,11 @@ FRAME_SIZE = ROW_SIZE + 4
 
 # A plan binds LEVELS variables in turn. HEAD, ROOTS and STEPS are offsets into the plan: of the level of each column
 # of the TARGET, of each cursor's first row, and of the levels. The first REQUIRED roots are those of positive atoms.
-LEVELS, TARGET, MODE, OWNER, DEEPEST, FLUSH, HEAD, ROOTS, ROOT_COUNT, REQUIRED, STEPS = range(11)
-PLAN_SIZE = 11
+# Threads share the keys of the level OWNER. DEEPEST is the last level in the head, and a sum is emitted before the
+# level FLUSH moves on. Where the last two levels are a plain matrix product, SPAN is the width of its rows in words.
+LEVELS, TARGET, MODE, OWNER, DEEPEST, FLUSH, SPAN, HEAD, ROOTS, ROOT_COUNT, REQUIRED, STEPS = range(12)
+PLAN_SIZE = 12
+# How the last level is written: a key at a time, as a row, as a row added to the sum, or as its count.
 BY_KEY, BY_ROW, BY_SUM, BY_COUNT = range(4)
 
 # A level holds the offsets at which its lists start, each ending where the next starts: the cursors to intersect,

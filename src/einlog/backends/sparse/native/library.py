@@ -20,7 +20,7 @@ from typing import Any
 
 from einlog.kernels.context import Progress
 
-_ENTRY = "einlog_kernels"
+ENTRY = "einlog_kernels"
 _FORMAT = b"einlog kernels 1\n"
 _lock = threading.Lock()
 _engine: Any = None
@@ -56,16 +56,25 @@ def is_cached() -> bool:
         return False
 
 
+def sealed(code: bytes) -> bytes:
+    """Object code behind the format's version and a checksum."""
+    return _FORMAT + hashlib.sha256(code).digest() + code
+
+
+def _opened(data: bytes) -> bytes | None:
+    code = data[len(sealed(b"")) :]
+    return code if data == sealed(code) else None
+
+
 def _read(path: Path) -> bytes | None:
     """The object code in a file, unless the file is missing, damaged, or another user's."""
     try:
         with path.open("rb") as file:
             if hasattr(os, "getuid") and os.fstat(file.fileno()).st_uid not in (0, os.getuid()):
                 return None
-            header, checksum, code = file.read(len(_FORMAT)), file.read(32), file.read()
+            return _opened(file.read())
     except OSError:
         return None
-    return code if header == _FORMAT and checksum == hashlib.sha256(code).digest() else None
 
 
 def _write(path: Path, code: bytes) -> None:
@@ -73,11 +82,42 @@ def _write(path: Path, code: bytes) -> None:
     descriptor, draft = tempfile.mkstemp(dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
-            file.write(_FORMAT + hashlib.sha256(code).digest() + code)
+            file.write(sealed(code))
         os.replace(draft, path)
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+def host() -> tuple[Any, str]:
+    """LLVM's target machine for this processor, and a name for it."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), ""
+    with suppress(RuntimeError):
+        features = llvm.get_host_cpu_features().flatten()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
+    return machine, hashlib.sha256(f"{triple} {cpu} {features} {llvm.llvm_version_info}".encode()).hexdigest()[:12]
+
+
+def _compile() -> bytes:
+    """Compile in another process if one can be started, where Numba need not optimise each kernel's callees again."""
+    import subprocess
+
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    # A frozen or embedding application is its own `sys.executable`.
+    if Path(sys.executable or "").name.lower().startswith("python"):
+        with suppress(OSError):
+            command = [sys.executable, "-P", "-m", f"{__package__}.build"]
+            done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+            if (code := _opened(done.stdout)) is not None:
+                return code
+    from einlog.backends.sparse.native.build import object_code
+
+    return object_code()
 
 
 def load(progress: Progress) -> None:
@@ -88,20 +128,12 @@ def load(progress: Progress) -> None:
             return
         import llvmlite.binding as llvm
 
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), ""
-        with suppress(RuntimeError):
-            features = llvm.get_host_cpu_features().flatten()
-        machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
-        host = hashlib.sha256(f"{triple} {cpu} {features} {llvm.llvm_version_info}".encode()).hexdigest()[:12]
-        path = cache_folder() / f"kernels-{_source_hash()}-{host}"
+        machine, name = host()
+        path = cache_folder() / f"kernels-{_source_hash()}-{name}"
         code = _read(path)
         if code is None:
             progress.announce(f"compiling the sparse kernels, once, into {path.parent}")
-            from einlog.backends.sparse.native.build import object_code
-
-            code = object_code(machine, _ENTRY)
+            code = _compile()
             try:
                 _write(path, code)
             except OSError as error:
@@ -109,7 +141,7 @@ def load(progress: Progress) -> None:
         _engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         _engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         _engine.finalize_object()
-        _entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(_engine.get_function_address(_ENTRY))
+        _entry = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(_engine.get_function_address(ENTRY))
 
 
 def call(operation: int, a: int = 0, b: int = 0, c: int = 0, d: int = 0, e: int = 0) -> int:

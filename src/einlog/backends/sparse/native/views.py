@@ -12,7 +12,7 @@ from einlog.backends.sparse.native.rows import search
 
 
 @kernel
-def _recount(frame: int) -> int:
+def recount(frame: int) -> int:
     """Count a view of bits, and trim its window."""
     f = words(frame)
     bits, low, high, count = words(f[L.DATA]), f[L.LOW], f[L.HIGH], 0
@@ -45,7 +45,7 @@ def copy_between(frame: int, row: int, least: int, most: int) -> int:
             words(f[L.BITS])[low] &= -1 << (least & 63)
         if most >> 6 == high - 1:
             words(f[L.BITS])[high - 1] &= ~(-2 << (most & 63))
-        return _recount(frame)
+        return recount(frame)
     data = r[L.DATA]
     start = search(data, 0, count, least) if keys(data)[0] < least else 0
     end = search(data, start, count, most + 1) if keys(data)[count - 1] > most else count
@@ -106,7 +106,7 @@ def narrow(frame: int, row: int, keep: int) -> int:
             mine[index] &= theirs[index] ^ (keep - 1)
         if keep:
             f[L.LOW], f[L.HIGH] = low, high
-        return _recount(frame)
+        return recount(frame)
     else:
         start = search(r[L.DATA], 0, r[L.COUNT], f[L.LOW] << 6)
         end = search(r[L.DATA], start, r[L.COUNT], f[L.HIGH] << 6)
@@ -114,7 +114,7 @@ def narrow(frame: int, row: int, keep: int) -> int:
             for index in range(start, end):
                 key = keys(r[L.DATA])[index]
                 words(data)[key >> 6] &= ~(1 << (key & 63))
-            return _recount(frame)
+            return recount(frame)
         count = _sift_by_bits(r[L.DATA] + 4 * start, end - start, frame, 1, f[L.KEYS])
         f[L.DATA], f[L.HIGH] = f[L.KEYS], 0
     f[L.COUNT] = count

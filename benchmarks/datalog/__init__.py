@@ -1,0 +1,1 @@
+"""Datalog workloads beside Soufflé, DuckDB and SciPy. Run `python -m benchmarks.datalog --help`."""

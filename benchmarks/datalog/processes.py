@@ -1,0 +1,47 @@
+"""Runs one measurement in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """With no `count` the process was stopped, so its time and memory are lower bounds."""
+
+    seconds: float
+    megabytes: float
+    count: int | None
+    note: str = ""
+
+
+def measure(command, limit, environment=None):
+    """The time and peak memory of a command, and its output, or None if it ran past the limit.
+
+    The peak is at least this process's own, which is why this one imports nothing large.
+    """
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env={**os.environ, **(environment or {})})
+        timer = threading.Timer(limit, os.kill, (process.pid, signal.SIGKILL))
+        timer.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        finally:
+            timer.cancel()
+            process.kill()
+        seconds = time.perf_counter() - start
+        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        if process.returncode and seconds >= limit:
+            return seconds, megabytes, None
+        if process.returncode:
+            errors.seek(0)
+            raise SystemExit(f"{' '.join(map(str, command))[:200]} failed:\n{errors.read()[-2000:]}")
+        output.seek(0)
+        return seconds, megabytes, output.read()
