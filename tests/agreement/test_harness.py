@@ -1,7 +1,6 @@
 """The comparison notices each kind of wrong answer, and the generators keep their promises."""
 
 import pytest
-
 from reference import FAMILIES, evaluate, program_from
 from reference.agreement import difference, well_conditioned
 

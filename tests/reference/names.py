@@ -154,6 +154,8 @@ class Resolver:
         return self.some_value(self.expression(node))
 
     def quantified(self, node):
+        if len({domain is None for _, domain in node.variables}) > 1:
+            raise NotCovered("whether `in` reaches the variables before its own")
         variables, body = self.under([name for name, _ in node.variables], lambda: self.formula(node.body))
         for variable, (_, domain) in zip(variables, node.variables, strict=True):
             if domain is not None:

@@ -43,10 +43,16 @@ def computed_variables(formula):
     return computed
 
 
-def check_safe(rule):
-    quantified = {name for part in rule.guard.parts if part.op == "exists" for name in part.data[1]}
-    for branch in branches(rule.guard):
-        # A quantified variable that nothing binds ranges over its domain.
-        used = {name for term in (rule.head, *branch) for name in term.free} - quantified
-        if unbound := used - _bound_by(branch):
+def _check_bound(formula, needed, given):
+    for branch in branches(formula):
+        used = set(needed) | {name for literal in branch for name in literal.free}
+        if unbound := used - given - _bound_by(branch):
             raise InvalidProgram(f"nothing binds {sorted(unbound)}")
+
+
+def check_safe(rule):
+    """Each variable must be bound, but for that of a `forall`, which ranges over its domain."""
+    _check_bound(rule.guard, rule.head.free, set())
+    for part in rule.guard.parts:
+        if part.op == "exists":
+            _check_bound(part, (), set(part.free))

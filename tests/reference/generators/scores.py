@@ -26,7 +26,8 @@ def _formula(d, variables, depth, must=()):
     if form == "implies":
         return "(" + " -> ".join(d.shuffled([part(must), part()])) + ")"
     if form in ("exists", "forall") and fresh and len(must) < 3:
-        where = [v + f" in {d.sort_of(v).domain}" * (d.declares and d.chance(0.5)) for v in fresh]
+        named = d.declares and d.chance(0.5)
+        where = [v + f" in {d.sort_of(v).domain}" * named for v in fresh]
         return f"({form} {', '.join(where)}: {_formula(d, variables + fresh, depth - 1, [*must, *fresh])})"
     text = read(d, variables, must)
     if "[" in text and d.chance(0.1):
