@@ -1,0 +1,1 @@
+"""Training programs, using them as PyTorch modules, and writing their gradients as programs."""
