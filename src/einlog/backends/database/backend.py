@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from einlog.backends.base import Accumulator, Backend, Declined
 from einlog.backends.database.accumulate import Parts
+from einlog.backends.database.costs import DUCKDB_RATES, SPARK_RATES
 from einlog.backends.database.engine import Engine
 from einlog.backends.database.hybrid import key_axes, run_hybrid
+from einlog.backends.database.inputs import ParquetInput
 from einlog.backends.database.keys import TRANSLATED
 from einlog.backends.database.steps import is_exact, needs_arrays, run_einsum, run_union
 from einlog.backends.database.store import Store
+from einlog.data.columns import Codes
 from einlog.data.tensors import Tensor
 from einlog.ir.expressions import KeyCall, axes_in
 from einlog.ir.nodes import Combine, Einsum, Fixpoint, Member, Node, Simple
+from einlog.ir.semirings import Semiring
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import walk
 from einlog.kernels.context import Context, Kernel, OverBudget, Registers, Settings
@@ -41,7 +46,7 @@ class DatabaseBackend(Backend):
         return node.accumulate if isinstance(node, Fixpoint) else translates(node)
 
     def cost(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> float:
-        return 0.1
+        return DUCKDB_RATES.cost(node, statistics, self.name, started="duckdb" in sys.modules)
 
     def prepare(self, node: Simple) -> Kernel:
         def kernel(registers: Registers, context: Context) -> Tensor:
@@ -58,6 +63,10 @@ class DatabaseBackend(Backend):
         if gradients or is_exact(member.semiring, context):
             return super().accumulator(member, context)
         return Parts(member, self._store(context), context)
+
+    def load(self, source: ParquetInput, codes: Sequence[Codes], semiring: Semiring, context: Context) -> Tensor:
+        """An input that is too large for memory, given the code of each key in its `columns`."""
+        return source.load(codes, semiring, self._store(context), context)
 
     def _contract(self, node: Einsum, registers: Registers, context: Context) -> Tensor:
         axes, must = key_axes(node, registers), needs_arrays(node, registers, context)
@@ -93,6 +102,9 @@ class SparkBackend(DatabaseBackend):
     """The same queries on Apache Spark."""
 
     name = "spark"
+
+    def cost(self, node: Node, statistics: Mapping[int, Statistics], settings: Settings) -> float:
+        return SPARK_RATES.cost(node, statistics, self.name, started="pyspark" in sys.modules)
 
     def _open(self, context: Context) -> Engine:
         from einlog.backends.database.spark import Spark
