@@ -1,7 +1,7 @@
 """Soufflé's dialect of Datalog, read into Einlog's syntax tree.
 
-Text becomes `tokens`, which the `preprocessor` expands and the `parser` turns into the dialect's own `tree`. Each clause
-is then flattened (`scopes`), given its `kinds`, and written as Einlog rules (`translate`).
+Text becomes `tokens`, which the `preprocessor` expands and the `parser` turns into the dialect's own `tree`. Each
+clause is then flattened (`scopes`), given its `kinds`, and written as Einlog rules (`translate`).
 """
 
 from __future__ import annotations

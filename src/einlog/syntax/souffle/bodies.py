@@ -9,7 +9,7 @@ from itertools import chain, product
 from math import prod
 from typing import TypeAlias, TypeVar
 
-from einlog.diagnostics import ProgramError
+from einlog.diagnostics import ProgramError, did_you_mean
 from einlog.syntax.souffle.tokens import Cursor, Token
 from einlog.syntax.souffle.tree import (
     NUMERIC,
@@ -146,8 +146,7 @@ class BodyParser(Cursor):
         _, operator, span = self.next()
         operand = self.term(_PREFIX)
         if operator == "-" and isinstance(operand, Constant) and not isinstance(operand.value, str):
-            if operand.value or operand.kinds == ("float",):
-                return Constant(-operand.value, operand.kinds, span=span)
+            return Constant(-(operand.value or 0.0), operand.kinds, span=span)
         return Functor("negate" if operator == "-" else operator, (operand,), span=span)
 
     def _primary(self) -> Term:
@@ -173,6 +172,8 @@ class BodyParser(Cursor):
             return self._cast(token)
         if text == "cat" or text in _ARITIES:
             return Functor(text, self._arguments(token, _ARITIES.get(text)), span=span)
+        if self.token.kind == "(":
+            raise ProgramError(f"there is no functor called {text}", span, did_you_mean(text, _ARITIES))
         return Wildcard(span=span) if text == "_" else Variable(text, span=span)
 
     def _arguments(self, name: Token, arities: tuple[int, ...] | None) -> tuple[Term, ...]:

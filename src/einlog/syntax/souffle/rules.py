@@ -40,6 +40,8 @@ def literal(constant: Constant, kind: Kind) -> Expression:
     if kind == "float":
         (value,) = unpack("f", pack("f", value))
         value = SOUFFLE_NEGATIVE_ZERO if value == 0 and copysign(1, value) < 0 else value
+    else:
+        value = int(value)  # The constant -0 is held as a float, to keep its sign.
     return tree.Negate(tree.Number(-value, span=span), span=span) if value < 0 else tree.Number(value, span=span)
 
 

@@ -3,8 +3,8 @@
     Top(x, n + 1) :- A(x), n = count : B(x, _).
     Top(x, h) :- A(x), n = r, h = n + 1, r = count over w : { B(x, w) }.
 
-Afterwards the arguments of atoms are variables, constants and wildcards, aggregates and ranges stand alone, and one name
-means one variable throughout the clause.
+Afterwards the arguments of atoms are variables, constants and wildcards, aggregates and ranges stand alone, and one
+name means one variable throughout the clause.
 """
 
 from __future__ import annotations

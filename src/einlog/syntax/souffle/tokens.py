@@ -98,7 +98,7 @@ class Cursor:
 
     def bracketed(self) -> list[Token]:
         """The tokens directly inside the parentheses that open here, and last the one after them."""
-        depth, inside = 0, []
+        depth, inside = 0, list[Token]()
         for distance in range(len(self.tokens) - self.position):
             token = self.ahead(distance)
             depth += (token.kind in "({") - (token.kind in ")}")
