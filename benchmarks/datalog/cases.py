@@ -131,7 +131,6 @@ Alias(v, w)?""",
 _NON_LINEAR = "Path(x, y) <- Edge(x, y), x != y\nPath(x, z) <- Path(x, y), Path(y, z), x != z\nPath(x, y)?"
 _FLOWS = """Flow(x, x) <- DirectFlow(x, y) or DirectFlow(y, x)
 Flow(y, x) <- DirectFlow(x, y)
-Flow(x, y) <- DirectFlow(z, x), Memory(z, y)
 Flow(x, y) <- Flow(x, z), Flow(z, y)
 Memory(x, w) <- Load(x, y), Value(y, z), Load(w, z)
 Value(x, y) <- Flow(x, z), Flow(y, z)

@@ -50,8 +50,8 @@ class Engine:
             self._write(copy_rule(relation), known, trie, order)
             return
         assert relation.source is not None
-        for keys in relation.source():
-            trie.load(self.crew, [keys[position] for position in order])
+        for keys in relation.source(order):
+            trie.load(self.crew, keys)
 
     def index(self, relation: Relation, order: Order) -> Trie:
         if order not in relation.tries:

@@ -83,12 +83,11 @@ class Rounds:
             offered, delta = copy_rule(self.offers[relation]), self.deltas[relation]
             new = replace(offered, negated=(Atom(relation, offered.head),))
             sifts.append(lay_out(new, home, delta.tries[home], home, self._index))
-            copies += [
-                lay_out(copy_rule(delta), home, trie, order, self._index) for order, trie in relation.tries.items()
-            ]
+            others = [(order, trie) for order, trie in delta.tries.items() if order != home]
+            for order, trie in (*relation.tries.items(), *others):
+                copies.append(lay_out(copy_rule(delta), home, trie, order, self._index))
         offers, deltas = (
-            [twin.tries[self.homes[relation]] for relation, twin in twins.items()]
-            for twins in (self.offers, self.deltas)
+            [trie for twin in twins.values() for trie in twin.tries.values()] for twins in (self.offers, self.deltas)
         )
         self.phases = [Phase.of(sifts, offers), Phase.of(copies), Phase.of(joins, deltas)]
 
@@ -113,8 +112,9 @@ class Rounds:
                 positive = (*rule.positive[:number], Atom(self.deltas[relation], terms), *rule.positive[number + 1 :])
                 variant = replace(rule, positive=positive)
                 start = [term for position in self.homes[relation] if (term := terms[position]) is not None]
-                if len(start) > 1 and start[-1] == columns[-1]:
-                    start.pop()
+                # The head's last variable waits, so as to go by rows, even if the delta must be transposed for that.
+                if len(start) > 1 and columns[-1] in (start if len(rule.spaces) > len(start) else start[-1:]):
+                    start.remove(columns[-1])
                 plans.append(
                     lay_out(variant, Estimates(variant).greedy(start, columns[-1]), target, columns, self._index)
                 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +16,7 @@ Order: TypeAlias = tuple[int, ...]
 
 @dataclass(slots=True, eq=False)
 class Relation:
-    """Facts in some `tries`, or still to be loaded from `source`, which gives their keys a chunk at a time.
+    """Facts in some `tries`, or still to be loaded from `source`, which gives chunks of keys in such an order.
 
     `count` and `distinct` are estimates. A relation that `grows` is computed by the fixpoint at hand.
     """
@@ -24,7 +24,7 @@ class Relation:
     spaces: tuple[Space, ...]
     count: float
     distinct: tuple[float, ...]
-    source: Callable[[], Iterable[list[Codes]]] | None = None
+    source: Callable[[Order], Iterable[Sequence[Codes]]] | None = None
     tries: dict[Order, Trie] = field(default_factory=dict)
     grows: bool = False
 

@@ -7,8 +7,9 @@ from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from einlog.backends.sparse.rules import Relation
+from einlog.backends.sparse.rules import Order, Relation
 from einlog.backends.sparse.spaces import Space
+from einlog.backends.sparse.storage import in_order
 from einlog.backends.sparse.tensors import Compressed, Rows
 from einlog.data.columns import Codes
 from einlog.data.tensors import Dense, Exchange, Tensor
@@ -84,7 +85,7 @@ def _distinct(tensor: Compressed | Exchange, position: int, space: Space) -> int
 
 
 def of_keys(space: Space, keys: Codes) -> Relation:
-    return Relation((space,), len(keys), (len(keys),), lambda: [[keys]])
+    return Relation((space,), len(keys), (len(keys),), lambda _: [[keys]])
 
 
 def positive_reads(node: Einsum) -> tuple[Read, ...]:
@@ -141,9 +142,10 @@ class Scope:
             return self.unit if tensor.count() else of_keys(UNIT, np.zeros(0, np.int64))
         if (given, spaces) not in self._relations:
 
-            def source() -> Iterator[list[Codes]]:
-                for part in tensor.chunks():
-                    yield [space.encode(codes) for space, codes in zip(spaces, part.codes, strict=True)]
+            def source(order: Order) -> Iterator[Sequence[Codes]]:
+                for part in tensor.runs(order[-1]) if isinstance(tensor, Compressed) else [tensor]:
+                    keys = [spaces[position].encode(part.codes[position]) for position in order]
+                    yield in_order(keys, [spaces[position].width for position in order]) if part is tensor else keys
 
             distinct = tuple(_distinct(tensor, position, space) for position, space in enumerate(spaces))
             # Where keys are codes, a trie serves any later node too.

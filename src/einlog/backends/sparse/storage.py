@@ -12,15 +12,34 @@ from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.native import library
 from einlog.data.columns import Codes
 
-CHUNK = 1 << 18
+CHUNK = 1 << 17
 """How many entries are unpacked or loaded at a time."""
 
-_WORTH_SHARING = 30_000
+_WORTH_SHARING = 50_000
 
 
 def _release(records: Words, control: Words) -> None:
     """The heaps give their bytes back to `control`, which is named here to keep it alive."""
     library.call(L.RELEASE, address(records), len(records))
+
+
+def in_order(columns: Sequence[Codes], widths: Sequence[int]) -> Sequence[Codes]:
+    """Facts sorted, if their keys fit in a word. Then a trie is built a row at a time, and lies in memory in order."""
+    shifts = [(width - 1).bit_length() for width in widths]
+    if sum(shifts) > 63:
+        return columns
+    packed = columns[0].astype(np.int64)
+    for column, shift in zip(columns[1:], shifts[1:], strict=True):
+        packed <<= shift
+        packed |= column
+    if (packed[:-1] < packed[1:]).all():
+        return columns
+    packed.sort()
+    ordered = []
+    for shift in shifts[:0:-1]:
+        ordered.append(packed & ((1 << shift) - 1))
+        packed >>= shift
+    return [packed, *reversed(ordered)]
 
 
 class Heaps:
@@ -40,7 +59,7 @@ class Trie:
         size = self.widths[0] if len(widths) > 1 else 0
         crew.reserve(8.0 * size)
         self._heaps, self._table = Heaps(crew, max(widths)), np.zeros(size, np.int64)
-        fields = {L.ARITY: len(widths), L.TABLE_WIDTH: size, L.PARTS: crew.threads}
+        fields = {L.ARITY: len(widths), L.TABLE_WIDTH: size, L.LAST_WIDTH: widths[-1], L.PARTS: crew.threads}
         self._record = fill(np.zeros(L.TRIE_SIZE, np.int64), {**fields, L.TABLE: self._table})
         self._record[L.HEAPS] = address(self._heaps.records)
         self.address = address(self._record)

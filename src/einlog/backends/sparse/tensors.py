@@ -47,6 +47,10 @@ class Compressed(Tensor):
     def chunks(self) -> Iterator[Exchange]:
         return self._parts() if self._entries > CHUNK else iter([self.exchange()])
 
+    def runs(self, position: int) -> Iterator[Exchange]:
+        """Chunks in which neighbouring entries tend to differ only at one position."""
+        return self.chunks()
+
     def where(self, position: int, code: int) -> Tensor:
         if "exchange" in self.indexes:
             return self
@@ -138,6 +142,9 @@ class Tiles(Compressed):
         )
         return Tiles(self._reached, replace(self._labels, lanes=lanes, nodes=nodes), self._entries)
 
+    def runs(self, position: int) -> Iterator[Exchange]:
+        return self._parts(by_lane=self.dtype is None and position in self._labels.nodes)
+
     def _wanted(self, position: int, code: int) -> tuple[Words, NDArray[np.int32]]:
         labels, lanes = self._labels, np.full(len(self._reached.tiles), -1, np.int64)
         if position in labels.lanes:
@@ -149,11 +156,12 @@ class Tiles(Compressed):
         nodes = labels.own & (labels.nodes[position] == code) if position in labels.nodes else labels.own
         return lanes, nodes.astype(np.int32)
 
-    def _parts(self, position: int = -1, code: int = 0) -> Iterator[Exchange]:
+    def _parts(self, position: int = -1, code: int = 0, by_lane: bool = False) -> Iterator[Exchange]:
         reached, labels, room = self._reached, self._labels, min(self._entries, CHUNK) + 64
         wanted_lanes, wanted_nodes = self._wanted(position, code)
-        state = fill(np.zeros(L.VALUED + 1, np.int64), {L.BATCH_END: len(reached.tiles), L.VALUED: bool(reached.sign)})
+        state = fill(np.zeros(L.SPREAD_SIZE, np.int64), {L.BATCH_END: len(reached.tiles), L.VALUED: bool(reached.sign)})
         fill(state, {L.SPREAD_TILES: reached.tiles, L.WANTED_LANES: wanted_lanes, L.WANTED_NODES: wanted_nodes})
+        state[L.BY_LANE] = by_lane
         out = np.empty((3, room), np.int64)
         while found := library.call(L.SPREAD, address(state), address(out), room):
             lanes, nodes, words = out[:, :found]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from einlog.backends.sparse.native import layout as L
-from einlog.backends.sparse.native.heaps import zero
-from einlog.backends.sparse.native.machine import kernel, keys, lowest_bit, poll, popcount, words
-from einlog.backends.sparse.native.rows import end_word, first_word, list_keys
+from einlog.backends.sparse.native.machine import kernel, keys, poll, words
+from einlog.backends.sparse.native.rows import list_keys
+from einlog.backends.sparse.native.sums import add_children, add_to_sum, clear_sum, view_sum
 from einlog.backends.sparse.native.tries import add_fact, add_row, child, empty, heap_of, owner_of, seal
-from einlog.backends.sparse.native.views import copy_between, narrow, recount, remove
+from einlog.backends.sparse.native.views import copy_between, narrow, remove
 
 _NO_LIMIT = 1 << 40
 
@@ -37,55 +37,6 @@ def _narrowed(plan: int, level: int, worker: int, frame: int, smallest: int) -> 
 
 
 @kernel
-def _mark_words(marks: int, low: int, high: int) -> int:
-    for index in range(low >> 6, ((high - 1) >> 6) + 1):
-        start, end = max(low - (index << 6), 0), min(high - 1 - (index << 6), 63)
-        words(marks)[index] |= (-1 << start) & ~(-2 << end)
-    return 0
-
-
-@kernel
-def _add_to_sum(worker: int, row: int) -> int:
-    w, r = words(worker), words(row)
-    marks = words(w[L.MARKS])
-    low, high = first_word(row), end_word(row)
-    w[L.SUM_LOW], w[L.SUM_HIGH] = min(w[L.SUM_LOW], low), max(w[L.SUM_HIGH], high)
-    if r[L.HIGH]:
-        target, source = words(w[L.SUM] + 8 * low), words(r[L.DATA] + 8 * low)
-        for index in range(high - low):
-            target[index] |= source[index]
-        _mark_words(w[L.MARKS], low, high)
-    else:
-        bits, listed = words(w[L.SUM]), keys(r[L.DATA])
-        for index in range(r[L.COUNT]):
-            key = listed[index]
-            old = bits[key >> 6]
-            bits[key >> 6] = old | 1 << (key & 63)
-            if old == 0:
-                marks[key >> 12] |= 1 << ((key >> 6) & 63)
-    return 0
-
-
-@kernel
-def _add_children(worker: int, descent: int, listed: int, count: int, span: int) -> int:
-    """Add to the sum the row under each of so many keys that marking all its `span` words at once costs less."""
-    w, step = words(worker), words(descent)
-    parent, trie, bits = words(w[L.CURSORS])[step[0]], step[2], words(w[L.SUM])
-    w[L.SUM_LOW], w[L.SUM_HIGH] = 0, max(w[L.SUM_HIGH], span)
-    _mark_words(w[L.MARKS], 0, span)
-    for at in range(count):
-        row = child(parent, trie, keys(listed)[at])
-        r = words(row)
-        if r[L.HIGH]:
-            _add_to_sum(worker, row)
-        else:
-            members = keys(r[L.DATA])
-            for index in range(r[L.COUNT]):
-                bits[members[index] >> 6] |= 1 << (members[index] & 63)
-    return count
-
-
-@kernel
 def _emit(plan: int, worker: int, row: int) -> int:
     """Add to the target the bound keys, or with a row, each of its keys after them."""
     p, w = words(plan), words(worker)
@@ -98,37 +49,10 @@ def _emit(plan: int, worker: int, row: int) -> int:
 
 @kernel
 def _flush(plan: int, worker: int) -> int:
-    """Emit the sum and clear it, at a cost in proportion to the words that are marked."""
-    w = words(worker)
-    frame = w[L.FRAMES] + 8 * L.FRAME_SIZE * (words(plan)[L.LEVELS] - 1)
-    f, bits, marks = words(frame), words(w[L.SUM]), words(w[L.MARKS])
-    low, high, marked, count = w[L.SUM_LOW], w[L.SUM_HIGH], 0, 0
-    first, end = low >> 6, ((high - 1) >> 6) + 1
-    for index in range(first, end):
-        marked += popcount(marks[index])
-    if 4 * marked >= high - low:
-        f[L.DATA], f[L.LOW], f[L.HIGH] = w[L.SUM], low, high
-        if recount(frame):
-            _emit(plan, worker, frame)
-        zero(w[L.SUM] + 8 * low, high - low)
-    else:
-        out = keys(f[L.KEYS])
-        for index in range(first, end):
-            mark = marks[index]
-            while mark:
-                at = (index << 6) + lowest_bit(mark)
-                word = bits[at]
-                bits[at] = 0
-                while word:
-                    out[count] = (at << 6) + lowest_bit(word)
-                    count += 1
-                    word &= word - 1
-                mark &= mark - 1
-        f[L.DATA], f[L.COUNT], f[L.HIGH] = f[L.KEYS], count, 0
+    frame = words(worker)[L.FRAMES] + 8 * L.FRAME_SIZE * (words(plan)[L.LEVELS] - 1)
+    if view_sum(worker, frame):
         _emit(plan, worker, frame)
-    zero(w[L.MARKS] + 8 * first, end - first)
-    w[L.SUM_LOW], w[L.SUM_HIGH] = _NO_LIMIT, 0
-    return 0
+    return clear_sum(worker, frame)
 
 
 @kernel
@@ -160,7 +84,6 @@ def join(plan: int, worker: int) -> int:
     frames, levels, stop = w[L.FRAMES], plan + 8 * p[L.STEPS], w[L.CONTROL] + 8 * L.STOP
     owner = p[L.OWNER] if w[L.TEAM] > 1 else -1
     depth, entering, work = 0, True, 0
-    w[L.SUM_LOW], w[L.SUM_HIGH] = _NO_LIMIT, 0
     while depth >= 0 and poll(stop) == 0:
         frame, level = frames + 8 * L.FRAME_SIZE * depth, levels + 8 * L.LEVEL_SIZE * depth
         f = words(frame)
@@ -173,7 +96,7 @@ def join(plan: int, worker: int) -> int:
             work += 1
             if depth == last and mode != L.BY_KEY:
                 if mode == L.BY_SUM:
-                    _add_to_sum(worker, row)
+                    add_to_sum(worker, row)
                 elif mode == L.BY_ROW:
                     _emit(plan, worker, row)
                 else:
@@ -190,7 +113,7 @@ def join(plan: int, worker: int) -> int:
                 listed = f[L.KEYS]
                 list_keys(row, listed)
             if depth == last - 1 and depth != owner and 0 < p[L.SPAN] <= 2 * words(row)[L.COUNT]:
-                work += _add_children(
+                work += add_children(
                     worker, plan + 8 * words(level)[L.DESCENTS], listed, words(row)[L.COUNT], p[L.SPAN]
                 )
                 depth -= 1

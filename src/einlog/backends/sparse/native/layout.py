@@ -23,7 +23,7 @@ FIRST_SLAB, SLAB, FREE, END, HEAP_CONTROL, WORD_LIMIT, FACTS, FRESH = range(8)
 HEAP_SIZE = 16
 
 # A trie holds a relation. TABLE leads from a first key to its row, and there is a heap for each of PARTS workers.
-ARITY, TABLE, TABLE_WIDTH, PARTS, HEAPS, ROOT = range(6)
+ARITY, TABLE, TABLE_WIDTH, LAST_WIDTH, PARTS, HEAPS, ROOT = range(7)
 TRIE_SIZE = ROOT + ROW_SIZE
 
 # A worker's private state. SUM is a bit set in which rows are united, and MARKS has a bit for each word of it.
@@ -73,4 +73,6 @@ TILE_COUNT, TILE_NODES, TILE_WORDS = range(3)
 TILE_SIZE = 3
 
 # How far the listing of some tiles has come, and what it wants: a word of lanes for each batch, a flag for each node.
-SPREAD_TILES, BATCH, INDEX, BATCH_END, WANTED_LANES, WANTED_NODES, VALUED = range(7)
+# With BY_LANE, a dense tile is listed a lane at a time, and PASSES holds the batch's lanes that are still to come.
+SPREAD_TILES, BATCH, INDEX, PASSES, BATCH_END, WANTED_LANES, WANTED_NODES, BY_LANE, VALUED = range(9)
+SPREAD_SIZE = 9

@@ -87,7 +87,7 @@ def _reshape(heap: int, row: int, low: int, high: int, extra: int) -> int:
         ceiling = max(high, min(words(heap)[L.WORD_LIMIT], 2 * high - low)) if high > end else high
         if r[L.HIGH]:
             floor, ceiling = min(floor, r[L.ROOM] >> 32), max(ceiling, r[L.ROOM] & _HALF)
-    dense = 2 * need >= high - low if r[L.HIGH] else need >= max(high - low, 4)
+    dense = 4 * need >= high - low if r[L.HIGH] else 2 * need >= max(high - low, 8)
     room = 2 * need if count else max(need, 2)
     data = allocate(heap, 8 * (ceiling - floor) if dense else 4 * room)
     if data == 0:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.native.heaps import allocate, rewind, zero
-from einlog.backends.sparse.native.machine import kernel, keys, lowest_bit, words
-from einlog.backends.sparse.native.rows import insert, list_keys, search, unite
+from einlog.backends.sparse.native.machine import kernel, keys, words
+from einlog.backends.sparse.native.rows import insert, list_keys, unite
 
 _GOLDEN = 0x9E3779B1
 
@@ -136,69 +136,3 @@ def empty(trie: int, spare: int) -> int:
         for part in range(t[L.PARTS]):
             rewind(heap_of(trie, part))
     return 0
-
-
-@kernel
-def load(worker: int, trie: int, columns: int, count: int) -> int:
-    """Add this worker's share of some facts, given as a pointer for each column."""
-    w = words(worker)
-    fact = words(w[L.PREFIX])
-    for index in range(count):
-        if owner_of(words(words(columns)[0])[index], w[L.TEAM]) == w[L.PART]:
-            for column in range(words(trie)[L.ARITY]):
-                fact[column] = words(words(columns)[column])[index]
-            add_fact(trie, w[L.PART], w[L.PREFIX])
-    return 0
-
-
-@kernel
-def _next_key(row: int, key: int) -> int:
-    """A row's smallest key from this one up, or -1."""
-    r, found = words(row), -1
-    if r[L.HIGH] == 0:
-        at = search(r[L.DATA], 0, r[L.COUNT], key)
-        if at < r[L.COUNT]:
-            found = keys(r[L.DATA])[at]
-        return found
-    for index in range(max(key >> 6, r[L.LOW]), r[L.HIGH]):
-        word = words(r[L.DATA])[index] & (-1 << (key & 63) if index == key >> 6 else -1)
-        if word:
-            found = (index << 6) + lowest_bit(word)
-            break
-    return found
-
-
-@kernel
-def unpack(trie: int, state: int, out: int, room: int, spare: int) -> int:
-    """Write the next facts as columns of `room` words, which must be enough for any one row, and return how many.
-
-    The state is the depth reached, the depth at which only one key is wanted (or -1), that key, and for each depth the
-    row and the key last taken from it.
-    """
-    s, last, count = words(state), words(trie)[L.ARITY] - 1, 0
-    while s[0] >= 0:
-        depth = s[0]
-        row, taken = s[3 + 2 * depth], s[4 + 2 * depth]
-        if depth == last:
-            if count + words(row)[L.COUNT] > room:
-                break
-            if depth == s[1]:
-                keys(spare)[0] = s[2]
-                size = 1 if _next_key(row, s[2]) == s[2] else 0
-            else:
-                size = list_keys(row, spare)
-            for column in range(last + 1):
-                into, key = words(out + 8 * (column * room + count)), s[4 + 2 * column]
-                for index in range(size):
-                    into[index] = keys(spare)[index] if column == last else key
-            count += size
-            s[0] -= 1
-            continue
-        key = _next_key(row, max(taken + 1, s[2]) if depth == s[1] else taken + 1)
-        if key < 0 or (depth == s[1] and key != s[2]):
-            s[0] -= 1
-        else:
-            s[4 + 2 * depth] = key
-            s[5 + 2 * depth], s[6 + 2 * depth] = child(row, 0 if depth else trie, key), -1
-            s[0] += 1
-    return count
