@@ -1,1 +1,42 @@
-"""Tensor Logic for Python."""
+"""Tensor Logic for Python: Datalog, neural networks and graphical models in one language."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from einlog.diagnostics import EinlogError, EinlogWarning
+
+if TYPE_CHECKING:
+    from einlog.graphical import load_network
+    from einlog.operators import Operator
+    from einlog.runtime.answers import Answer
+    from einlog.runtime.program import Program, compile, load
+    from einlog.runtime.results import Result
+
+__version__ = "0.1.0"
+__all__ = ["Answer", "EinlogError", "EinlogWarning", "Operator", "Program", "Result", "compile", "load", "load_network"]
+
+_HOMES = {
+    "Answer": "runtime.answers",
+    "Operator": "operators",
+    "Program": "runtime.program",
+    "Result": "runtime.results",
+    "compile": "runtime.program",
+    "load": "runtime.program",
+    "load_network": "graphical",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each part when it is first used, so that nobody waits for what they do not need."""
+    if name in ("ir", "flows", "formulas", "graphical", "operators"):
+        return import_module(f"einlog.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'einlog' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"einlog.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

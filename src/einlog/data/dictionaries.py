@@ -58,12 +58,15 @@ class Dictionary(ABC):
 class Positions(Dictionary):
     """Integers that are their own codes: 0..size-1, or all from 0 up, or with `signed` all of them.
 
-    One that grows from 0 holds at least `least` positions, since the data has keys that far.
+    One that grows from 0 holds at least `least` positions, since the data has keys that far. One `from_data` is
+    no range: its keys only happen to be 0..size-1, so -1 does not mean the last.
     """
 
-    def __init__(self, name: str, size: int | None, *, signed: bool = False, least: int = 0) -> None:
+    def __init__(
+        self, name: str, size: int | None, *, signed: bool = False, least: int = 0, from_data: bool = False
+    ) -> None:
         self.name, self.size, self.kind = name, size, "integer"
-        self.signed, self.least = signed, least
+        self.signed, self.least, self.from_data = signed, least, from_data
 
     def decode(self, codes: Codes) -> Keys:
         return codes
@@ -121,6 +124,15 @@ class Listed(Dictionary):
     def _order(self) -> Codes:
         return np.argsort(self.keys)
 
+    @cached_property
+    def _table(self) -> Codes | None:
+        """The code of every integer from the lowest key to the highest, or -1, if they lie close enough together."""
+        if self.kind != "integer" or not self.ordered or int(self.keys[-1]) - int(self.keys[0]) > 32 * self._count:
+            return None
+        table = np.full(self.keys[-1] - self.keys[0] + 1, -1, np.int64)
+        table[self.keys - self.keys[0]] = np.arange(self._count)
+        return table
+
     def decode(self, codes: Codes) -> Keys:
         return np.asarray(self._keys[codes], self._keys.dtype)
 
@@ -129,6 +141,10 @@ class Listed(Dictionary):
             flat = keys.ravel().tolist()
             codes = np.fromiter(map(self._codes.get, flat, [-1] * len(flat)), np.int64, len(flat)).reshape(keys.shape)
             return np.asarray(np.maximum(codes, 0)), np.asarray(codes >= 0)
+        if keys.size > 1000 and self._table is not None:
+            codes = self._table[np.clip(keys, self.keys[0], self.keys[-1]) - self.keys[0]]
+            found = (codes >= 0) & (keys >= self.keys[0]) & (keys <= self.keys[-1])
+            return codes * found, found
         places = np.minimum(
             np.searchsorted(self.keys, keys, sorter=None if self.ordered else self._order), self._count - 1
         )
@@ -151,3 +167,30 @@ class Listed(Dictionary):
     def describe(self) -> str:
         shown = ", ".join(map(repr, self.keys[:6].tolist())) + (", ..." if self._count > 6 else "")
         return f"{self.name} = {{{shown}}}"
+
+
+def growing(name: str, kind: KeyKind) -> Dictionary:
+    """A domain that takes any key of one kind."""
+    if kind == "string":
+        return Listed(name, np.empty(0, object), ordered=False, grows=True)
+    return Floats(name) if kind == "float" else Positions(name, None, signed=True)
+
+
+class Undecided(Dictionary):
+    """A growing domain whose first keys, which an operator gives, decide its kind."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.size, self.kind, self.ordered = name, None, None, False
+        self._decided = growing(name, "integer")
+
+    def decode(self, codes: Codes) -> Keys:
+        return self._decided.decode(codes)
+
+    def _find(self, keys: Keys) -> tuple[Codes, Mask]:
+        return self._decided.find(keys)
+
+    def add(self, keys: Keys) -> tuple[Codes, Mask]:
+        if self.kind is None and keys.size:
+            self.kind = kind_of(keys)
+            self._decided = growing(self.name, self.kind)
+        return self._decided.add(keys)

@@ -24,7 +24,7 @@ Array: TypeAlias = Any
 class Tensor(ABC):
     """A handle on a tensor in its home backend's own form."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
     home: ClassVar[str]
 
     @abstractmethod

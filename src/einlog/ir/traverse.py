@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import FromEnd, Held, Literal, Number, Read, TensorID
@@ -20,6 +20,12 @@ def _children(kind: type) -> tuple[str, ...]:
     if not is_dataclass(kind) or kind in (Axis, Semiring, Literal, Number):
         return ()
     return tuple(field.name for field in fields(kind) if field.name not in ("span", "label"))
+
+
+def children(part: Any) -> Sequence[Any]:
+    """The parts directly inside a frozen dataclass or a tuple."""
+    kind: type = type(part)
+    return part if kind is tuple else [getattr(part, name) for name in _children(kind)]
 
 
 def walk(root: object) -> Iterator[Any]:
@@ -37,16 +43,21 @@ def walk(root: object) -> Iterator[Any]:
 
 def rewrite(root: T, change: Callable[[Any], Any]) -> T:
     """Rebuild such a tree from its leaves up, passing each part through `change`."""
-    result: Any = root
     kind: type = type(root)
     if kind is tuple:
-        result = tuple([rewrite(part, change) for part in result])
-        return result  # type: ignore[no-any-return]
-    if names := _children(kind):
-        located = {name: getattr(root, name) for name in ("span", "label") if hasattr(root, name)}
-        result = kind(**{name: rewrite(getattr(root, name), change) for name in names}, **located)
-    result = change(result)
-    return result  # type: ignore[no-any-return]
+        return cast("T", tuple([rewrite(part, change) for part in children(root)]))
+    return cast("T", change(map_children(root, lambda part: rewrite(part, change))))
+
+
+def map_children(root: T, change: Callable[[Any], Any]) -> T:
+    """A copy with each direct part changed."""
+    kind: type = type(root)
+    if kind is tuple:
+        return cast("T", tuple(map(change, children(root))))
+    if not (names := _children(kind)):
+        return root
+    located = {name: getattr(root, name) for name in ("span", "label") if hasattr(root, name)}
+    return cast("T", kind(**{name: change(getattr(root, name)) for name in names}, **located))
 
 
 def rename_tensors(root: T, names: Mapping[TensorID, TensorID]) -> T:

@@ -57,7 +57,10 @@ def evaluate(expression: KeyExpression, codes: Mapping[Axis, Codes], registers: 
         case Held(tensor):
             return Outcome(as_keys(_held(tensor, registers)))
         case FromEnd(offset, tensor):
-            counts = isinstance(context.domain(tensor, 0), Positions)
+            domain = context.domain(tensor, 0)
+            counts = isinstance(domain, Positions) and not (offset and domain.from_data)
+            if not counts and not offset:
+                raise RunError(f"a slice needs positions from 0, not {domain.describe()}")
             return Outcome(as_keys(offset + registers[tensor].count() if counts else offset))
         case KeyCall(function, (Axis() as left, Axis() as right)) if (
             function in COMPARE

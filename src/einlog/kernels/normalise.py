@@ -47,7 +47,7 @@ def normalise(node: Normalise, registers: Registers, context: Context) -> Tensor
     return to_tensor(replace(frame, values=values), node.output, context)
 
 
-def _ranks(frame: Frame, axes: Sequence[Axis], context: Context) -> list[Codes]:
+def ranks(frame: Frame, axes: Sequence[Axis], context: Context) -> list[Codes]:
     """Columns that sort as the keys do."""
     columns = []
     for axis in axes:
@@ -72,7 +72,7 @@ def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
         return to_tensor(Frame(frame.keys | {first: best}, frame.rows), node.output, context)
     # Rows are put in key order, so that neither a tie nor a draw depends on the layout.
     frame = listed(frame, context)
-    frame = take(frame, Groups(_ranks(frame, [*others, *node.along], context), frame.rows).order, context)
+    frame = take(frame, Groups(ranks(frame, [*others, *node.along], context), frame.rows).order, context)
     scores = context.arrays.to_numpy(frame.values)
     if node.function == "sample":
         if (scores < 0).any() or np.isinf(scores).any():

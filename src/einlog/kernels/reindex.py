@@ -49,7 +49,7 @@ def _as_join(node: Reindex, source: Read, indices: dict[Axis, KeyExpression], bo
                 assert key is not None
                 bound.add(axis)
                 computed.append(Computed(axis, key))
-                conditions.append(KeyCall(">=", (key, Literal(0))))
+                conditions += [] if index == axis else [KeyCall(">=", (key, Literal(0)))]
     guard = Guard(node.within, (), tuple(conditions))
     return Einsum(node.result, node.output, BOOLEAN if boolean else SUM_PRODUCT, (source,), guard, tuple(computed))
 

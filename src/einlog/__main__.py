@@ -1,0 +1,5 @@
+"""`python -m einlog`."""
+
+from einlog.cli import main
+
+main()

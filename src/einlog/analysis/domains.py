@@ -1,0 +1,327 @@
+"""Which axes share a domain, and what is known of each domain from the program's text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from einlog.analysis import terms as t
+from einlog.analysis.constants import Constants
+from einlog.analysis.names import Names, head_name
+from einlog.analysis.roles import Roles, find_roles
+from einlog.analysis.scope import Scope
+from einlog.analysis.statements import Statements, is_query
+from einlog.analysis.strata import Stratum
+from einlog.diagnostics import EinlogError, ProgramError, Span, did_you_mean
+from einlog.ir import symbols
+from einlog.ir.expressions import Literal
+from einlog.ir.traverse import walk
+from einlog.syntax import tree
+
+_ARITHMETIC = ("+", "-", "*", "//", "%", "^", "negate", "abs", "min", "max", "floor", "ceil")
+
+
+@dataclass(slots=True)
+class _Class:
+    """What is known of some tied axes. `sized` says what fixes the size, for messages."""
+
+    label: str
+    span: Span | None = None
+    declared: str | None = None
+    size: int | None = None
+    elements: tuple[symbols.Key, ...] | None = None
+    sized: str = ""
+    grows: str | None = None
+    has_data: bool = False
+    may_be_array: bool = False
+    mentions: list[symbols.Mention] = field(default_factory=list)
+    writers: list[str] = field(default_factory=list)
+    weight: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Domains:
+    """Definitions are keyed by `id`. `bounded` names the domains that a declaration or an array can fix.
+
+    `wishes` gives, for each tensor, those that write positions of a domain that it uses.
+    """
+
+    table: Mapping[str, symbols.Domain]
+    of_tensor: Mapping[str, tuple[str, ...]]
+    of_variable: Mapping[int, Mapping[t.Var, str]]
+    of_name: Mapping[str, str]
+    roles: Mapping[int, Roles]
+    bounded: frozenset[str]
+    wishes: Mapping[str, Sequence[str]]
+
+
+class _Ties:
+    def __init__(self, names: Names, constants: Constants, errors: list[EinlogError]) -> None:
+        self.names, self.constants, self.errors = names, constants, errors
+        self.parent: dict[Hashable, Hashable] = {}
+        self.classes: dict[Hashable, _Class] = {}
+        self.roles: dict[int, Roles] = {}
+
+    def root(self, node: Hashable, label: str = "") -> Hashable:
+        if node not in self.parent:
+            self.parent[node], self.classes[node] = node, _Class(label)
+        while self.parent[node] != node:
+            self.parent[node] = node = self.parent[self.parent[node]]
+        return node
+
+    def axis(self, name: str, position: int) -> Hashable:
+        return self.root((name, position), f"{name}.{position + 1}")
+
+    def variable(self, definition: t.Definition, variable: t.Var) -> Hashable:
+        return self.root((id(definition), variable.name), f"~{variable.written}")
+
+    def of(self, node: Hashable) -> _Class:
+        return self.classes[self.root(node)]
+
+    def tie(self, first: Hashable, second: Hashable, span: Span | None, through: str = "") -> None:
+        first, second = self.root(first), self.root(second)
+        if first == second:
+            return
+        a, b = self.classes[first], self.classes[second]
+        who = f"{through} joins" if through else "this joins"
+        fix = "use two variables, or read one side through an index function" if through else None
+        if a.declared and b.declared:
+            self.errors.append(ProgramError(f"{who} two domains, {a.declared} and {b.declared}", span, fix))
+            return
+        if None not in (a.size, b.size) and a.size != b.size:
+            self.errors.append(
+                ProgramError(
+                    f"{who} axes of different sizes: {a.sized} has {a.size} and {b.sized} has {b.size}", span, fix
+                )
+            )
+            return
+        label = min(a.label, b.label, key=lambda label: label.startswith("~"))
+        if a.weight < b.weight:
+            first, second, a, b = second, first, b, a
+        self.parent[second] = first
+        del self.classes[second]
+        a.label, a.weight, a.span = label, a.weight + b.weight, a.span or b.span
+        if a.size is None:
+            a.size, a.sized = b.size, b.sized
+        a.declared, a.elements = a.declared or b.declared, b.elements if a.elements is None else a.elements
+        a.grows = "keys" if "keys" in (a.grows, b.grows) else a.grows or b.grows
+        a.has_data, a.may_be_array = a.has_data or b.has_data, a.may_be_array or b.may_be_array
+        a.mentions += b.mentions
+        a.writers += b.writers
+
+    def fix_size(self, node: Hashable, size: int, what: str, span: Span | None) -> None:
+        fixed = self.root(object(), "~")
+        self.classes[fixed].size, self.classes[fixed].sized = size, what
+        self.tie(node, fixed, span)
+
+    def grow(self, node: Hashable, how: str, writer: str) -> None:
+        found = self.of(node)
+        found.grows = "keys" if found.grows == "keys" else how
+        found.writers.append(writer)
+
+    def declare_domains(self) -> None:
+        scope = Scope((), self.names, self.constants)
+        for name, declaration in self.names.domains.items():
+            found = self.classes[self.root(name, name)]
+            found.declared, found.sized, found.span = name, name, declaration.span
+            try:
+                if declaration.size is not None:
+                    found.size = self.constants.whole(declaration.size, "a domain's size")
+                elif declaration.elements is not None:
+                    found.elements = _elements(declaration, scope)
+                    found.size = len(found.elements)
+            except EinlogError as error:
+                self.errors.append(error)
+
+    def declare_tensor(self, name: str, declaration: tree.TensorDeclaration) -> None:
+        head = declaration.head
+        for position, argument in enumerate(() if isinstance(head, tree.Name) else head.arguments):
+            if isinstance(argument, tree.Name) and argument.text in self.names.domains:
+                self.tie(self.axis(name, position), argument.text, argument.span)
+            elif isinstance(argument, tree.Name) and argument.text != "_" and argument.text not in self.names.scalars:
+                raise ProgramError(
+                    f"{argument.text} is not a domain", argument.span, did_you_mean(argument.text, self.names.domains)
+                )
+            elif argument != tree.Name("_"):
+                self.fix_size(
+                    self.axis(name, position), self.constants.whole(argument, "an axis's size"), name, argument.span
+                )
+
+    def add_sources(self, statements: Statements) -> None:
+        for name, sources in statements.sources.items():
+            for data, span in sources:
+                grid = data.initial if isinstance(data, symbols.Parameter) else data
+                for position in range(self.names.tensors[name].arity or 0):
+                    found = self.of(self.axis(name, position))
+                    found.has_data |= data != symbols.Supplied(required=False)
+                    found.may_be_array |= not self.names.tensors[name].boolean and not isinstance(data, symbols.Rows)
+                    if isinstance(grid, symbols.Grid) and position < len(grid.shape):
+                        self.fix_size(self.axis(name, position), grid.shape[position], f"the array {name}", span)
+
+    def add_definition(self, definition: t.Definition, roles: Roles, stepping: int | None) -> None:
+        self.roles[id(definition)] = roles
+        name, query = definition.name, is_query(definition.name)
+        for position, index in enumerate(definition.indices):
+            axis = self.axis(name, position)
+            if position == stepping:
+                self.grow(axis, "positions", name)
+            elif isinstance(index, t.Var) and index != roles.step:
+                self.tie(axis, self.variable(definition, index), index.span, index.written)
+            elif isinstance(index, Literal):
+                self.of(axis).mentions.append(symbols.Mention(index.key, True, definition.span))
+            else:
+                arithmetic = all(part.function in _ARITHMETIC for part in walk(index) if isinstance(part, t.KeyOp))
+                self.grow(axis, "positions" if definition.body is not None and arithmetic else "keys", name)
+        if query:
+            self._add_query(definition, roles)
+        for use in roles.uses:
+            index, axis = use.index, self.axis(use.read.name, use.position)
+            if isinstance(index, t.Var) and roles.ties(use) and not query:
+                self.tie(self.variable(definition, index), axis, index.span or definition.span, index.written)
+            elif isinstance(index, Literal):
+                self.of(axis).mentions.append(symbols.Mention(index.key, False, use.read.span))
+        for variable in [*roles.windowed, *filter(None, [roles.step])]:
+            self.grow(self.variable(definition, variable), "positions", name)
+        for variable in roles.assigned:
+            self.grow(self.variable(definition, variable), "keys", name)
+        for part in walk(definition):
+            if isinstance(part, t.Var):
+                self.variable(definition, part)
+            elif isinstance(part, t.In) and isinstance(part.key, t.Var) and part.key != roles.step and not query:
+                self.tie(self.variable(definition, part.key), part.domain, part.span, part.key.written)
+            elif isinstance(part, t.Concat):
+                self.grow(self.variable(definition, part.into), "positions", name)
+            elif isinstance(part, t.Op) and part.returns == "vector" and part.result:
+                self.grow(self.variable(definition, part.result), "positions", name)
+
+    def _add_query(self, definition: t.Definition, roles: Roles) -> None:
+        """A query ties nothing: a variable borrows the domain of its first atom, or has its own if it needs several."""
+        places: dict[t.Var, list[Hashable]] = defaultdict(list)
+        for part in walk(definition):
+            if isinstance(part, t.In) and isinstance(part.key, t.Var):
+                places[part.key].append(self.root(part.domain))
+        for use in sorted(roles.uses, key=lambda use: (use.negated, isinstance(use.read, t.Ref))):
+            if isinstance(use.index, t.Var) and roles.ties(use):
+                places[use.index].append(self.axis(use.read.name, use.position))
+        branches = any(isinstance(part, t.Or) for part in walk(definition))
+        for variable, axes in places.items():
+            if variable in roles.assigned or (branches and len(set(axes)) > 1):
+                self.grow(self.variable(definition, variable), "keys", definition.name)
+            else:
+                self.tie(axes[0], self.variable(definition, variable), variable.span)
+
+
+def _elements(declaration: tree.DomainDeclaration, scope: Scope) -> tuple[symbols.Key, ...]:
+    keys: dict[symbols.Key, None] = {}
+    for element in declaration.elements or ():
+        key = (
+            Literal(element.text)
+            if isinstance(element, tree.Name) and element.text not in scope.names.scalars
+            else scope.index(element)
+        )
+        if not isinstance(key, Literal):
+            raise ProgramError("a domain lists constant keys", element.span)
+        if key.key in keys:
+            raise ProgramError(f"{key.key} is listed twice in {declaration.name}", element.span)
+        if keys and isinstance(key.key, str) != isinstance(next(iter(keys)), str):
+            raise ProgramError(
+                f"{declaration.name} mixes strings with numbers: {next(iter(keys))!r} and {key.key!r}", element.span
+            )
+        keys[key.key] = None
+    return tuple(keys)
+
+
+def infer_domains(
+    names: Names,
+    constants: Constants,
+    statements: Statements,
+    strata: Sequence[Stratum],
+    declared: Iterable[tuple[str, tree.TensorDeclaration]],
+    errors: list[EinlogError],
+) -> Domains:
+    ties = _Ties(names, constants, errors)
+    ties.declare_domains()
+    outputs = set()
+    for name, declaration in declared:
+        try:
+            ties.declare_tensor(name, declaration)
+        except EinlogError as error:
+            errors.append(error)
+        outputs.update(
+            [head_name(declaration.head)]
+            if declaration.role == "output" and not isinstance(declaration.head, tree.Name)
+            else []
+        )
+    ties.add_sources(statements)
+    steppings = {id(d): stratum.stepping for stratum in strata if stratum.stepping for d in stratum.recursive}
+    for stratum in strata:
+        for member, position in stratum.stepping.positions.items() if stratum.stepping else ():
+            assert stratum.stepping is not None
+            first = stratum.members[0]
+            ties.tie(
+                ties.axis(first, stratum.stepping.positions[first]),
+                ties.axis(member, position),
+                stratum.recursive[0].span,
+            )
+    for definition in sorted(statements.definitions, key=lambda definition: is_query(definition.name)):
+        stepping = steppings.get(id(definition))
+        step = stepping.variable(definition)[0] if stepping else None
+        roles = find_roles(definition, step, range(len(definition.indices)) if definition.name in outputs else ())
+        ties.add_definition(definition, roles, stepping.positions[definition.name] if stepping else None)
+    return _finish(ties, statements.definitions)
+
+
+def _finish(ties: _Ties, definitions: Sequence[t.Definition]) -> Domains:
+    axes = {name: [ties.axis(name, p) for p in range(tensor.arity or 0)] for name, tensor in ties.names.tensors.items()}
+    table, named = {}, {}
+    for root, found in ties.classes.items():
+        name = found.declared or (f"{found.label}{len(table)}" if found.label.startswith("~") else found.label)
+        named[root] = name
+        grows = None if found.size is not None else found.grows
+        table[name] = symbols.Domain(
+            name,
+            found.size,
+            found.elements,
+            grows,
+            (),
+            tuple(dict.fromkeys(found.mentions)),
+            found.declared is not None,
+            found.span,  # type: ignore[arg-type]
+        )
+    of_variable, wishes = {}, defaultdict(list)
+    for definition in definitions:
+        roots = {part: ties.variable(definition, part) for part in walk(definition) if isinstance(part, t.Var)}
+        of_variable[id(definition)] = {variable: named[root] for variable, root in roots.items()}
+        read = [ties.axis(use.read.name, use.position) for use in ties.roles[id(definition)].uses]
+        for found in (ties.classes[root] for root in dict.fromkeys([*roots.values(), *read])):
+            if found.grows == "positions" and found.size is None:
+                wishes[definition.name] += found.writers
+        _check_ranges(ties, definition, roots)
+    return Domains(
+        table,
+        {name: tuple(named[root] for root in roots) for name, roots in axes.items()},
+        of_variable,
+        {name: named[ties.root(name)] for name in ties.names.domains},
+        ties.roles,
+        frozenset(named[root] for root, found in ties.classes.items() if found.size is not None or found.may_be_array),
+        wishes,
+    )
+
+
+def _check_ranges(ties: _Ties, definition: t.Definition, roots: Mapping[t.Var, Hashable]) -> None:
+    """A variable that no read gives entries to needs a domain with something in it."""
+    read = set(t.free(*(use.index for use in ties.roles[id(definition)].uses)))
+    for variable, root in roots.items():
+        found = ties.classes[root]
+        known = (
+            found.size is not None
+            or found.grows
+            or found.has_data
+            or any(mention.written for mention in found.mentions)
+        )
+        if not known and variable not in read:
+            fix = f"declare it, as in `domain D = 10` and `output {definition.name}[D]`, or add `if {variable.written} in D`"
+            ties.errors.append(
+                ProgramError(f"nothing gives {variable.written} a domain", variable.span or definition.span, fix)
+            )

@@ -1,0 +1,224 @@
+"""What each name of a program is: a tensor with its arity and operator, a constant, a domain or an operator."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from einlog.diagnostics import EinlogError, ProgramError, Span
+from einlog.ir.functions import NAMED_FUNCTIONS, NAMED_KEY_FUNCTIONS, NORMALISERS
+from einlog.ir.traverse import walk
+from einlog.syntax import tree
+
+FindOperator: TypeAlias = Callable[[str], str | None]
+"""Gives what the operator of that name returns, "any" if its use decides, or `None` if there is no such operator."""
+
+FILE_FORMS = ("table", "grid", "tensor")
+BUILT_IN = frozenset((*NAMED_FUNCTIONS, *NAMED_KEY_FUNCTIONS, *NORMALISERS, *FILE_FORMS)) | {
+    "sigmoid",
+    "dropout",
+    "Even",
+    "Odd",
+    "has",
+    "score",
+    "size",
+    "concat",
+    "split",
+}
+OPERATORS = {"=": "sum", "+=": "sum", "max=": "max", "min=": "min", "avg=": "avg", "logsumexp=": "logsumexp"}
+
+
+@dataclass(slots=True)
+class TensorName:
+    """`span` is where its arity was first shown. One that is `defined` has a fact, a rule or an equation."""
+
+    name: str
+    arity: int | None = None
+    span: Span | None = None
+    operator: str = "sum"
+    defined: bool = False
+    declared: bool = False
+    columns: tuple[str, ...] = ()
+
+    @property
+    def boolean(self) -> bool:
+        return self.operator == "or"
+
+
+@dataclass(slots=True)
+class Names:
+    tensors: dict[str, TensorName] = field(default_factory=dict)
+    domains: dict[str, tree.DomainDeclaration] = field(default_factory=dict)
+    scalars: dict[str, tree.Expression] = field(default_factory=dict)
+    """The right side of each scalar that has one plain equation, and so may be a constant."""
+    operators: dict[str, str] = field(default_factory=dict)
+
+    def is_own(self, name: str) -> bool:
+        return name in self.tensors and (self.tensors[name].defined or self.tensors[name].declared)
+
+
+def is_variable(name: str) -> bool:
+    return name[0].islower() or name[0] == "_"
+
+
+def head_name(head: tree.Head) -> str:
+    return head.text if isinstance(head, tree.Name) else head.name
+
+
+def array_rank(array: tree.Expression) -> int:
+    rank = 0
+    while isinstance(array, tree.Array):
+        rank += 1
+        if not array.items:
+            break
+        array = array.items[0]
+    return rank
+
+
+def declares_input(atom: tree.Apply | tree.Index) -> bool:
+    """Whether a statement's atom is the bare `X(p, t)`."""
+    return bool(atom.arguments) and all(isinstance(a, tree.Name) and is_variable(a.text) for a in atom.arguments)
+
+
+def _plural(count: int) -> str:
+    return f"{count} index" if count == 1 else f"{count} indices"
+
+
+def arity_error(tensor: TensorName, used: int, span: Span | None) -> ProgramError:
+    assert tensor.arity is not None
+    where = f" (line {tensor.span.line})" if tensor.span else ""
+    indices = ", ".join(tensor.columns or "ijklmnopqrstuvw"[: tensor.arity])
+    spelt = f"{tensor.name}({indices})" if tensor.boolean else f"{tensor.name}[{indices}]" if indices else tensor.name
+    return ProgramError(
+        f"{tensor.name} has {_plural(tensor.arity)}{where}, but {used} here", span, f"write it as {spelt}"
+    )
+
+
+class _Collector:
+    def __init__(self, find_operator: FindOperator, errors: list[EinlogError]) -> None:
+        self.names, self.find_operator, self.errors = Names(), find_operator, errors
+        self.operators: dict[str, dict[str, Span | None]] = defaultdict(dict)
+        self.equations: dict[str, list[tree.Equation]] = defaultdict(list)
+
+    def note(self, name: str, arity: int | None, span: Span | None) -> TensorName:
+        tensor = self.names.tensors.get(name) or self.names.tensors.setdefault(name, TensorName(name, span=span))
+        if tensor.arity is None and arity is not None:
+            tensor.arity, tensor.span = arity, span
+        return tensor
+
+    def head(self, head: tree.Head, arity: int | None, operator: str | None) -> TensorName:
+        tensor = self.note(head_name(head), arity if isinstance(head, tree.Name) else len(head.arguments), head.span)
+        if operator := "or" if isinstance(head, tree.Apply) else operator:
+            self.operators[tensor.name].setdefault(operator, head.span)
+        if not tensor.columns and not isinstance(head, tree.Name) and len(head.arguments) == tensor.arity:
+            plain = [a.index if isinstance(a, tree.Dotted | tree.Virtual) else a for a in head.arguments]
+            written = [a.text for a in plain if isinstance(a, tree.Name) and is_variable(a.text) and a.text != "_"]
+            tensor.columns = tuple(written) if len(set(written)) == len(plain) else ()
+        return tensor
+
+    def declare(self, statement: tree.Statement) -> None:
+        match statement:
+            case tree.Facts(atoms):
+                for atom in atoms:
+                    tensor = self.head(atom, None, "sum")
+                    tensor.declared |= declares_input(atom)
+                    tensor.defined |= not declares_input(atom)
+            case tree.Rule(head):
+                self.head(head, None, None).defined = True
+            case tree.Equation(head, operator, body):
+                self.head(head, _implied_arity(body), OPERATORS[operator]).defined = True
+                self.equations[head_name(head)].append(statement)
+            case tree.TensorDeclaration(_, head):
+                self.head(head, 0, "sum").declared = True
+            case tree.DomainDeclaration(name):
+                self._domain(name, statement)
+
+    def _domain(self, name: str, statement: tree.DomainDeclaration) -> None:
+        earlier = self.names.domains.setdefault(name, statement)
+        if earlier.size is None and earlier.elements is None:
+            self.names.domains[name] = statement
+        elif earlier != statement and (statement.size or statement.elements is not None):
+            where = f" on line {earlier.span.line}" if earlier.span else ""
+            self.errors.append(
+                ProgramError(f"the domain {name} is already declared{where}", statement.span, "keep one")
+            )
+
+    def read(self, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Facts | tree.DomainDeclaration | tree.TensorDeclaration | tree.Objective):
+            return
+        for part in walk(statement):
+            if isinstance(part, tree.Index):
+                self.note(part.name, len(part.arguments), part.span)
+            elif isinstance(part, tree.Apply) and self.names.is_own(part.name):
+                self.note(part.name, len(part.arguments), part.span)
+            elif isinstance(part, tree.Apply) and part.name not in self.names.operators:
+                if returns := self.find_operator(part.name):
+                    self.names.operators[part.name] = returns
+                elif part.name not in BUILT_IN:
+                    self.note(part.name, len(part.arguments), part.span).operator = "or"
+
+    def finish(self) -> None:
+        for name, used in self.operators.items():
+            distinct = [op for op in used if not (op == "sum" and used.keys() & {"max", "min"})]
+            if "avg" in used or "logsumexp" in used:
+                distinct = [
+                    op for op in distinct if op != "sum" or any(e.operator in ("=", "+=") for e in self.equations[name])
+                ]
+            self.names.tensors[name].operator = "or" if "or" in used else distinct[0]
+            if len(distinct) > 1:
+                self.errors.append(_two_operators(name, distinct[0], distinct[1], used[distinct[1]]))
+        copies = [
+            (self.names.tensors[name], self.note(equation.body.text, None, equation.body.span))
+            for name, equations in self.equations.items()
+            for equation in equations
+            if isinstance(equation.head, tree.Name) and isinstance(equation.body, tree.Name)
+        ]
+        while unsettled := [pair for pair in copies if (pair[0].arity is None) != (pair[1].arity is None)]:
+            for copy, original in unsettled:
+                copy.arity = original.arity = original.arity if copy.arity is None else copy.arity
+        for tensor in (tensor for pair in copies for tensor in pair):
+            tensor.arity = tensor.arity or 0
+        for name, (equation, *others) in ((name, found) for name, found in self.equations.items() if found):
+            tensor = self.names.tensors[name]
+            if not others and not equation.guard and tensor.arity == 0 and tensor.operator == "sum":
+                self.names.scalars[name] = equation.body
+
+
+def _implied_arity(body: tree.Expression) -> int | None:
+    """The arity of a head with no indices."""
+    match body:
+        case tree.Array():
+            return array_rank(body)
+        case tree.Index(_, arguments):
+            return sum(isinstance(argument, tree.Slice) for argument in arguments)
+        case tree.Name() | tree.Text():
+            return None
+        case tree.Apply(name, (tree.Text(), *_)) if name in FILE_FORMS:
+            return None
+    return 0
+
+
+def _two_operators(name: str, first: str, second: str, span: Span | None) -> ProgramError:
+    if "or" in (first, second):
+        cause = f"{name} is a relation in one statement and a real tensor in another"
+        return ProgramError(
+            cause, span, f"write {name}(...) for a relation or {name}[...] for a real tensor, throughout"
+        )
+    shown = ["=" if operator == "sum" else f"{operator}=" for operator in (first, second)]
+    return ProgramError(
+        f"{name} is defined with both {shown[0]} and {shown[1]}", span, "give each operator its own tensor"
+    )
+
+
+def collect_names(
+    statements: Sequence[tree.Statement], find_operator: FindOperator, errors: list[EinlogError]
+) -> Names:
+    collector = _Collector(find_operator, errors)
+    for statement in statements:
+        collector.declare(statement)
+    for statement in statements:
+        collector.read(statement)
+    collector.finish()
+    return collector.names

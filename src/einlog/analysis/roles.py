@@ -1,0 +1,129 @@
+"""The part that each variable of a definition plays: which axes it ties together, and what bounds it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from einlog.analysis import terms as t
+from einlog.analysis.safety import slope
+from einlog.ir.traverse import children, walk
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """An index of a read. One that is `negated` binds nothing."""
+
+    read: t.Ref | t.Atom
+    position: int
+    negated: bool
+
+    @property
+    def index(self) -> t.Key:
+        return self.read.indices[self.position]
+
+
+@dataclass(slots=True)
+class Roles:
+    """A variable that is `assigned` gets its key from `=`. A `windowed` one is in a computed read, and gives way.
+
+    `padded` ones would be windowed, but run over the head's declared domain. None of these, nor the `step` variable,
+    ties the axes that it reads.
+    """
+
+    uses: list[Use]
+    assigned: set[t.Var] = field(default_factory=set)
+    windowed: list[t.Var] = field(default_factory=list)
+    padded: set[t.Var] = field(default_factory=set)
+    step: t.Var | None = None
+
+    def ties(self, use: Use) -> bool:
+        index = use.index
+        if not isinstance(index, t.Var) or index == self.step or index in self.windowed or index in self.padded:
+            return False
+        return not (use.negated and index in self.assigned)
+
+
+def _uses(part: object, negated: bool) -> Iterator[Use]:
+    if isinstance(part, t.Ref | t.Atom):
+        yield from (Use(part, position, negated) for position in range(len(part.indices)))
+    elif not isinstance(part, t.Var | t.KeyOp):
+        for child in children(part):
+            yield from _uses(child, negated or isinstance(part, t.Not))
+
+
+def _assigned(formula: object, outer: frozenset[t.Var]) -> Iterator[t.Var]:
+    """The variables that some branch of a formula gives a key by `=`, since nothing else there binds them."""
+    parts = _flattened(formula)
+    bound = set(outer)
+    for part in parts:
+        if isinstance(part, t.Atom | t.In | t.Compare | t.Choose):
+            indices = (
+                [part.key] if isinstance(part, t.In) else [index for read in t.reads(part) for index in read.indices]
+            )
+            bound.update(i for i in (indices if isinstance(part, t.Atom) else t.free(*indices)) if isinstance(i, t.Var))
+    for part in parts:
+        match part:
+            case t.Atom(_, indices):
+                yield from (variable for variable in t.free(indices) if variable not in bound)
+            case t.Test(t.KeyOp(_, sides), True):
+                yield from (side for side in sides if isinstance(side, t.Var) and side not in bound)
+            case t.Compare("=", t.Numeric(t.Var() as target)) | t.Op(returns="key", result=t.Var() as target):
+                yield from [] if target in bound else [target]
+        for child in children(part):
+            for inner in child if type(child) is tuple else [child]:
+                if isinstance(inner, t.Term | tuple):
+                    yield from _assigned(inner, frozenset(bound))
+
+
+def _flattened(formula: object) -> list[object]:
+    if isinstance(formula, t.And):
+        return [inner for part in formula.parts for inner in _flattened(part)]
+    return _flattened(formula.body) if isinstance(formula, t.Exists) else [formula]
+
+
+def is_upper_bound(test: t.Formula, variable: t.Var) -> bool:
+    """Whether a condition on this variable alone holds for only finitely many values from 0."""
+    if not isinstance(test, t.Test) or t.free(test) != (variable,) or len(test.condition.arguments) != 2:
+        return False
+    rise = slope(t.KeyOp("-", test.condition.arguments), variable) or 0
+    function = test.condition.function
+    return bool(rise) and (function == "==" or function in (("<", "<=") if rise > 0 else (">", ">=")))
+
+
+def find_roles(definition: t.Definition, step: t.Var | None, declared: Collection[int]) -> Roles:
+    """`declared` lists the head's positions that `output` gives a domain."""
+    roles = Roles(list(_uses((definition.body, definition.guard), False)), step=step)
+    solved = any(isinstance(use.index, t.KeyOp) for use in roles.uses)
+    if solved or any(isinstance(part, t.Compare | t.Op | t.Test) for part in walk(definition)):
+        read = t.free(*(use.index for use in _uses(definition.body, False)))
+        roles.assigned = set(_assigned(definition.guard, frozenset(read))) | set(
+            _assigned(definition.body, frozenset(read))
+        )
+        roles.assigned.discard(step)
+    computed = [
+        [variable for variable in t.free(use.index) if variable not in roles.assigned]
+        for use in roles.uses
+        if isinstance(use.read, t.Ref) and not isinstance(use.index, t.Var)
+    ]
+    if not any(computed):
+        return roles
+    plain = {use.index for use in roles.uses if not use.negated} | {
+        p.key for p in walk(definition) if isinstance(p, t.In)
+    }
+    head = t.free(definition.indices)
+    for variable in dict.fromkeys(variable for variables in computed for variable in variables):
+        partners = [
+            [other for other in variables if other != variable] for variables in computed if variable in variables
+        ]
+        keeps_range = variable in plain and all(
+            others and (variable not in head or any(other not in plain for other in others)) for others in partners
+        )
+        if variable == step or keeps_range:
+            continue
+        if any(definition.indices[position] == variable for position in declared):
+            roles.padded.add(variable)
+        else:
+            roles.windowed.append(variable)
+    roles.windowed.sort(key=lambda variable: variable in head)
+    return roles

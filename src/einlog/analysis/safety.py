@@ -1,0 +1,120 @@
+"""Which variables a formula binds, and the check that a rule binds them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from collections.abc import Set as AbstractSet
+
+from einlog.analysis import terms as t
+from einlog.diagnostics import ProgramError, did_you_mean
+from einlog.ir.expressions import Literal
+from einlog.ir.traverse import walk
+
+
+def slope(index: t.Key, variable: t.Var) -> int | None:
+    """How much an index moves when the variable moves by one, if that is a whole constant."""
+    if variable not in t.free(index):
+        return 0
+    match index:
+        case t.Var():
+            return 1
+        case t.KeyOp("negate", (operand,)):
+            return slope(t.KeyOp("*", (Literal(-1), operand)), variable)
+        case t.KeyOp("+" | "-" as sign, (left, right)):
+            first, second = slope(left, variable), slope(right, variable)
+            if first is not None and second is not None:
+                return first + second if sign == "+" else first - second
+        case t.KeyOp("*", (Literal(int(factor)), operand) | (operand, Literal(int(factor)))):
+            inner = slope(operand, variable)
+            return None if inner is None else factor * inner
+    return None
+
+
+def assignment(part: t.Formula, bound: AbstractSet[t.Var]) -> t.Var | None:
+    """The variable that `v = ...` would bind now."""
+    match part:
+        case t.Test(t.KeyOp(_, (left, right)), True):
+            for target, source in ((left, right), (right, left)):
+                if isinstance(target, t.Var) and target not in bound and bound >= set(t.free(source)):
+                    return target
+        case t.Compare("=", t.Numeric(t.Var() as target), source):
+            if (
+                target not in bound
+                and target not in t.free(source)
+                and bound | read_variables(source) >= set(t.free(source))
+            ):
+                return target
+        case t.Op(returns="key", result=t.Var() as target):
+            if target not in bound and bound | read_variables(part) >= set(t.free(part.arguments)):
+                return target
+    return None
+
+
+def read_variables(term: object) -> set[t.Var]:
+    """The free variables that index some tensor in a value."""
+    return set(t.free(*(read.indices for read in t.reads(term)))) & set(t.free(term))
+
+
+def binds(formula: t.Formula, bound: AbstractSet[t.Var]) -> set[t.Var]:
+    """The variables that are bound once the formula holds."""
+    known = set(bound)
+    match formula:
+        case t.And(parts):
+            size = -1
+            while size < len(known):
+                size = len(known)
+                for part in parts:
+                    known = binds(part, known)
+        case t.Or(parts):
+            known = set.intersection(*(binds(part, bound) for part in parts))
+        case t.Exists(variables, body):
+            known = binds(body, bound) - set(variables)
+        case t.In(t.Var() as variable):
+            known.add(variable)
+        case t.Atom(_, indices):
+            known.update(index for index in indices if isinstance(index, t.Var))
+            for index in indices:
+                unknown = [variable for variable in t.free(index) if variable not in known]
+                known.update(unknown if len(unknown) == 1 and slope(index, unknown[0]) else ())
+        case t.Compare() | t.Choose() | t.Op():
+            known |= read_variables(formula) | set(filter(None, [assignment(formula, bound)]))
+        case t.Test():
+            known.update(filter(None, [assignment(formula, bound)]))
+    return known
+
+
+def _unbound(formula: t.Formula, bound: AbstractSet[t.Var]) -> Iterable[t.Var]:
+    known = binds(formula, bound)
+    match formula:
+        case t.And(parts):
+            return [variable for part in parts for variable in _unbound(part, known)]
+        case t.Or(parts):
+            return [variable for part in parts for variable in _unbound(part, bound)]
+        case t.Exists(variables, body, universal):
+            # `forall y: F(y)` runs over the domain of y, if a tensor gives it one.
+            ranged = set(variables) & read_variables(body) if universal else set()
+            return _unbound(body, bound | ranged)
+        case t.Not(operand):
+            return [variable for variable in t.free(operand) if variable not in bound] or _unbound(operand, bound)
+    return [variable for variable in t.free(formula) if variable not in known]
+
+
+def check_safety(head: tuple[t.Key, ...], body: t.Formula) -> None:
+    bound = binds(body, set())
+    for variable in [*_unbound(body, set()), *(variable for variable in t.free(head) if variable not in bound)]:
+        name = variable.written
+        if name == "_":
+            raise ProgramError("`_` stands for some value of an atom, and none gives it one here", variable.span)
+        negated = any(isinstance(part, t.Not) and variable in t.free(part) for part in walk(body))
+        hint = " (or write _ for `none`)" if negated and variable not in t.free(head) else ""
+        raise ProgramError(
+            f"the variable {name} is not bound by a positive atom, a tensor, `in` or `=`"
+            + (
+                " in every branch"
+                if any(isinstance(part, t.Or) and variable in t.free(part) for part in walk(body))
+                else ""
+            ),
+            variable.span,
+            did_you_mean(name, (other.written for other in bound))
+            or f"add an atom that holds {name}, or `{name} in Domain`{hint}",
+        )

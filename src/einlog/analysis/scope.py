@@ -1,0 +1,189 @@
+"""The variables of one statement, and the reading of its keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+
+from einlog.analysis.constants import KEY_ARITHMETIC, Constants, folded
+from einlog.analysis.names import Names, arity_error, is_variable
+from einlog.analysis.terms import Key, KeyOp, Var
+from einlog.diagnostics import ProgramError, Span
+from einlog.ir.expressions import Literal
+from einlog.ir.functions import NAMED_KEY_FUNCTIONS
+from einlog.ir.traverse import walk
+from einlog.syntax import tree
+
+
+def _variable_names(statement: object, names: Names) -> set[str]:
+    """The names that stand in an index position, or that a formula binds."""
+    places: list[object] = []
+    for part in walk(statement):
+        match part:
+            case tree.Index(_, arguments):
+                places += arguments
+            case tree.Apply(name, arguments) if name in names.tensors or name in ("Even", "Odd"):
+                places += arguments
+            case tree.Member(element):
+                places.append(element)
+            case tree.Compare(operands, ("=",)):
+                for side in operands:
+                    sides = (
+                        side.inner.parts
+                        if isinstance(side, tree.Group) and isinstance(side.inner, tree.And)
+                        else [side]
+                    )
+                    places += [n for n in sides if isinstance(n, tree.Name) and not names.is_own(n.text)]
+    return {part.text for part in walk(tuple(places)) if isinstance(part, tree.Name) and is_variable(part.text)}
+
+
+class Scope:
+    def __init__(self, statement: object, names: Names, constants: Constants) -> None:
+        self.names, self.constants = names, constants
+        self.variables = {name: name for name in _variable_names(statement, names)}
+        self._numbers = count(1)
+
+    def fresh(self, name: str, span: Span | None) -> Var:
+        return Var(f"{name}#{next(self._numbers)}", span=span)
+
+    @contextmanager
+    def binding(self, names: Iterable[tree.Name], to: Iterable[Var] | None = None) -> Iterator[tuple[Var, ...]]:
+        """Let some names stand for fresh variables, or for given ones."""
+        names, outer = list(names), self.variables
+        for name in names:
+            if not is_variable(name.text):
+                raise ProgramError(
+                    f"{name.text} is not a variable", name.span, "start a variable with a lower-case letter"
+                )
+            if sum(other.text == name.text for other in names) > 1:
+                raise ProgramError(f"{name.text} is listed twice", name.span)
+        variables = tuple(self.fresh(name.text, name.span) for name in names) if to is None else tuple(to)
+        self.variables = outer | {name.text: variable.name for name, variable in zip(names, variables, strict=True)}
+        try:
+            yield variables
+        finally:
+            self.variables = outer
+
+    def variable(self, name: tree.Name) -> Var | None:
+        if name.text == "_":
+            return self.fresh("_", name.span)
+        return Var(self.variables[name.text], span=name.span) if name.text in self.variables else None
+
+    def indices(self, read: tree.Apply | tree.Index) -> tuple[Key, ...]:
+        tensor = self.names.tensors[read.name]
+        if tensor.arity != len(read.arguments):
+            raise arity_error(tensor, len(read.arguments), read.span)
+        if isinstance(read, tree.Apply) and read.options:
+            raise ProgramError(f"{read.name} is a tensor, so it takes no options", read.span, "compare with ==")
+        return tuple(map(self.index, read.arguments))
+
+    def index(self, expression: tree.Expression) -> Key:
+        if (key := self.key(expression, index=True)) is not None:
+            return key
+        match expression:
+            case tree.Virtual(inner):
+                return self.index(inner)
+            case tree.Dotted():
+                raise ProgramError("the dot belongs on an index of the head", expression.span, "remove it")
+            case tree.Slice():
+                raise ProgramError(
+                    "a slice must stand alone on a right side", expression.span, "name it first: Part = X[4:8]"
+                )
+        raise ProgramError(
+            "an index is made of variables, keys and constants",
+            expression.span,
+            "to look one tensor up by another, bind the key first: Y[i] = X[j] if j = T[i]",
+        )
+
+    def key(self, expression: tree.Expression, *, index: bool = False, symbols: bool = False) -> Key | None:
+        """The expression as a key, if it reads no tensor. With `symbols`, as in an index, an unknown name is one."""
+        match expression:
+            case tree.Number(value) | tree.Text(value):
+                return Literal(value)
+            case tree.Name():
+                return self._name(expression, index, symbols or index)
+            case tree.Group(inner):
+                return self.key(inner, index=index, symbols=symbols)
+            case tree.Negate(operand):
+                return self._call("negate", [operand], index)
+            case tree.Power(base, exponent):
+                return self._call("^", [base, exponent], index)
+            case tree.Sum(parts) | tree.Product(parts):
+                result = self._operand(parts[0][1], index)
+                for function, part in parts[1:]:
+                    if result is None or (right := self._operand(part, index)) is None:
+                        return None
+                    result = folded("//" if index and function == "/" else function, result, right)
+                return result
+            case tree.Apply(name, arguments, ()) if name not in self.names.tensors and name not in self.names.operators:
+                if name == "size":
+                    return self.constants.size(expression)
+                if KEY_ARITHMETIC.get(name) == len(arguments):
+                    return self._call(name, arguments, index)
+                if name in NAMED_KEY_FUNCTIONS:
+                    return self._key_function(expression, index)
+        return None
+
+    def _name(self, name: tree.Name, index: bool, symbols: bool) -> Key | None:
+        if (variable := self.variable(name)) is not None:
+            return variable
+        constant = self.constants.named(name.text)
+        if constant is not None and index:
+            return _as_index(constant, name)
+        if constant is None and self.names.is_own(name.text) and self.names.tensors[name.text].arity == 0:
+            if index and not self.names.tensors[name.text].boolean:
+                fix = f'define it from numbers and size(Domain), or write "{name.text}" for the symbol'
+                raise ProgramError(
+                    f"the scalar {name.text} is not a constant, so it cannot be an index", name.span, fix
+                )
+            if not index:
+                return None
+        return Literal(name.text) if constant is None and symbols and not is_variable(name.text) else constant
+
+    def _operand(self, expression: tree.Expression, index: bool) -> Key | None:
+        key = self.key(expression, index=index)
+        if isinstance(key, Literal) and isinstance(key.key, str):
+            fix = (
+                f"to use it as a number, define it: {key.key} = 2"
+                if isinstance(expression, tree.Name)
+                else "join strings with cat"
+            )
+            raise ProgramError(f"{key.key} is a string, so it takes no arithmetic", expression.span, fix)
+        return key
+
+    def _call(self, function: str, arguments: Iterable[tree.Expression], index: bool) -> Key | None:
+        keys = [self._operand(argument, index) for argument in arguments]
+        return None if None in keys else folded(function, *filter(None, keys))
+
+    def _key_function(self, call: tree.Apply, index: bool) -> Key:
+        arity = NAMED_KEY_FUNCTIONS[call.name].arity
+        if arity not in (None, len(call.arguments)) or (arity is None and not call.arguments):
+            raise ProgramError(
+                f"{call.name} takes {arity or 'one or more'} arguments, not {len(call.arguments)}", call.span
+            )
+        keys = []
+        for argument in call.arguments:
+            if (key := self.key(argument, index=index, symbols=True)) is None:
+                raise ProgramError(
+                    f"{call.name} works on keys", argument.span, "bind the value to a variable first: v = T[i]"
+                )
+            keys.append(key)
+        return KeyOp(call.name, tuple(keys), span=call.span)
+
+
+def _as_index(constant: Key, name: tree.Name) -> Key:
+    match constant:
+        case Literal(float(value)) if value == int(value) and abs(value) < 2**63:
+            return Literal(int(value))
+        case Literal(int()):
+            return constant
+        case KeyOp("floor" | "ceil"):
+            return constant
+    if any(
+        getattr(part, "function", "") == "/" or isinstance(getattr(part, "key", 0), float) for part in walk(constant)
+    ):
+        raise ProgramError(
+            f"{name.text} is an index, so it must be a whole number", name.span, "define it with floor(...)"
+        )
+    return constant

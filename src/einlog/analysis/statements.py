@@ -1,0 +1,374 @@
+"""Reading each statement into definitions, sources of data and requests for results."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from einlog.analysis import terms as t
+from einlog.analysis.constants import Constants
+from einlog.analysis.data import read_file_source, read_grid, read_parameter
+from einlog.analysis.names import OPERATORS, Names, TensorName, arity_error, declares_input, head_name, is_variable
+from einlog.analysis.resolve import Resolver
+from einlog.analysis.safety import check_safety
+from einlog.analysis.scope import Scope
+from einlog.analysis.sums import place_sums
+from einlog.diagnostics import EinlogError, EinlogWarning, ProgramError, Span, did_you_mean
+from einlog.ir import symbols
+from einlog.ir.expressions import Literal
+from einlog.ir.graph import Objective, Output
+from einlog.ir.traverse import walk
+from einlog.syntax import printer, tree
+
+LOGICS = ("product", "godel", "lukasiewicz", "linear")
+Data = symbols.Rows | symbols.Grid | symbols.File | symbols.Supplied | symbols.Parameter
+
+
+@dataclass(slots=True)
+class Statements:
+    """`requests` pairs each query or write with the tensor that answers it; lowering fills in its tensor id."""
+
+    definitions: list[t.Definition] = field(default_factory=list)
+    sources: dict[str, list[tuple[Data, Span | None]]] = field(default_factory=lambda: defaultdict(list))
+    declarations: list[tree.TensorDeclaration] = field(default_factory=list)
+    requests: list[tuple[str, Output]] = field(default_factory=list)
+    objective: Objective | None = None
+    logic: str | None = None
+    warnings: list[EinlogWarning] = field(default_factory=list)
+
+
+def is_query(name: str) -> bool:
+    return name.startswith("?")
+
+
+class _Reader:
+    def __init__(self, names: Names, constants: Constants) -> None:
+        self.names, self.constants, self.sites = names, constants, count(1)
+        self.result = Statements()
+        self.rows: dict[str, list[tuple[tuple[symbols.Key, ...], float, Span | None]]] = defaultdict(list)
+        self.no_variables = Scope((), names, constants)
+
+    def read(self, statement: tree.Statement) -> None:
+        match statement:
+            case tree.Facts(atoms):
+                for atom in atoms:
+                    self._fact(atom)
+            case tree.Rule(head, body):
+                scope = Scope(statement, self.names, self.constants)
+                rule = t.Definition(
+                    head.name,
+                    scope.indices(head),
+                    "or",
+                    None,
+                    Resolver(scope, self.sites).formula(body),
+                    span=statement.span,
+                )
+                self._add_rule(rule)
+            case tree.Equation():
+                self._equation(statement)
+            case tree.TensorDeclaration():
+                self._declaration(statement)
+            case tree.Query(body, text):
+                self._request(body, Output(text or printer.show(body), -1, (), role="query", span=statement.span))
+            case tree.Write(path, body, options):
+                self._request(
+                    body,
+                    Output(path, -1, (), role="write", options=self.constants.options(options), span=statement.span),
+                )
+            case tree.LogicDeclaration(name):
+                if name not in LOGICS:
+                    raise ProgramError(
+                        f"{name} is not a logic",
+                        statement.span,
+                        did_you_mean(name, LOGICS) or f"use one of {', '.join(LOGICS)}",
+                    )
+                if self.result.logic not in (None, name):
+                    raise ProgramError(f"the logic is already {self.result.logic}", statement.span, "declare one logic")
+                self.result.logic = name
+            case tree.Objective():
+                self._objective(statement)
+
+    def _add_rule(self, rule: t.Definition) -> None:
+        rule = place_sums(rule, self.result.warnings, plain=False)
+        assert rule.guard is not None
+        check_safety(rule.indices, rule.guard)
+        self.result.definitions.append(rule)
+
+    def _fact(self, atom: tree.Apply | tree.Index) -> None:
+        tensor = self.names.tensors[atom.name]
+        if tensor.arity != len(atom.arguments):
+            raise arity_error(tensor, len(atom.arguments), atom.span)
+        if declares_input(atom):
+            self.result.sources[atom.name].append((symbols.Supplied(), atom.span))
+            return
+        if isinstance(atom, tree.Index):
+            raise ProgramError(
+                "an element needs a value", atom.span, f"write {atom.name}[...] = 1, or {atom.name}(...) for a fact"
+            )
+        for argument in atom.arguments:
+            if isinstance(argument, tree.Name) and is_variable(argument.text):
+                raise ProgramError(
+                    f"a fact holds keys, and {argument.text} is a variable", argument.span, f'write "{argument.text}"'
+                )
+        indices = self.no_variables.indices(atom)
+        keys = tuple(index.key for index in indices if isinstance(index, Literal))
+        if len(keys) == len(indices):
+            self.rows[atom.name].append((keys, 1.0, atom.span))
+        else:
+            self.result.definitions.append(t.Definition(atom.name, indices, "or", None, t.And(()), span=atom.span))
+
+    def _equation(self, equation: tree.Equation) -> None:
+        head, tensor = equation.head, self.names.tensors[head_name(equation.head)]
+        data = read_grid(equation.body, self.constants) or read_file_source(
+            equation.body, head, self.names, self.constants
+        )
+        if data is not None:
+            self._data(equation, tensor, data)
+            return
+        scope = Scope(equation, self.names, self.constants)
+        written = () if isinstance(head, tree.Name) else head.arguments
+        plain = tuple(_unmarked(argument) for argument in written)
+        indices = () if isinstance(head, tree.Name) else scope.indices(replace(head, arguments=plain))
+        marked = [index for index, argument in zip(indices, written, strict=True) if _has_mark(argument, tree.Dotted)]
+        along = [index for index in marked or indices[-1:] if isinstance(index, t.Var)]
+        resolver = Resolver(scope, self.sites, [index for index in indices if isinstance(index, t.Var)], along)
+        copied = self._copy(equation, indices, scope)
+        indices, body = copied or (indices, resolver.value(equation.body))
+        if len(indices) != tensor.arity:
+            raise arity_error(tensor, len(indices), head.span)
+        for variable in t.free(indices):
+            if variable.written == "_":
+                raise ProgramError("`_` cannot stand in a head", variable.span, "name the variable")
+        if (
+            isinstance(body, t.Const)
+            and indices
+            and not equation.guard
+            and tensor.operator != "avg"
+            and not tensor.boolean
+        ):
+            keys = tuple(index.key for index in indices if isinstance(index, Literal))
+            if len(keys) == len(indices):
+                self.rows[tensor.name].append((keys, body.value, equation.span))
+                return
+        operator = OPERATORS[equation.operator]
+        if marked and not any(isinstance(part, t.Normal) for part in walk(body)):
+            raise ProgramError(
+                "a dot marks the index to normalise along, and nothing is normalised", head.span, "remove the dot"
+            )
+        virtual = tuple(place for place, argument in enumerate(written) if _has_mark(argument, tree.Virtual))
+        guard = equation.guard and resolver.formula(equation.guard)
+        definition = t.Definition(tensor.name, indices, operator, body, guard, (), virtual, span=equation.span)
+        definition = place_sums(definition, self.result.warnings, plain=operator == "sum")
+        self.result.definitions.append(_as_rule(definition, self.names) if tensor.boolean else definition)
+
+    def _copy(
+        self, equation: tree.Equation, indices: tuple[t.Key, ...], scope: Scope
+    ) -> tuple[tuple[t.Key, ...], t.Value] | None:
+        """`Y = X` and `Y = X[4:8]`, with variables for the axes that they keep."""
+        body = equation.body
+        if isinstance(body, tree.Name) and isinstance(equation.head, tree.Name) and self.names.tensors[body.text].arity:
+            whole = tree.Slice(None, None)
+            body = tree.Index(body.text, (whole,) * (self.names.tensors[body.text].arity or 0), span=body.span)
+        if not isinstance(body, tree.Index) or not any(isinstance(argument, tree.Slice) for argument in body.arguments):
+            return None
+        slices = {place: argument for place, argument in enumerate(body.arguments) if isinstance(argument, tree.Slice)}
+        kept = indices or tuple(scope.fresh("slice", body.span) for _ in slices)
+        if len(kept) != len(slices) or not all(isinstance(index, t.Var) for index in kept):
+            raise ProgramError("a slice needs a head with no indices, or a variable for each slice", equation.head.span)
+        read = list(
+            scope.indices(
+                replace(
+                    body, arguments=tuple(tree.Number(0) if p in slices else a for p, a in enumerate(body.arguments))
+                )
+            )
+        )
+        for variable, (place, part) in zip(t.free(kept), slices.items(), strict=False):
+            step = self.constants.number(part.step, "the step of a slice") if part.step else 1
+            start, stop = (bound and scope.index(bound) for bound in (part.start, part.stop))
+            if (
+                t.free(start, stop)
+                or not step
+                or step != int(step)
+                or any(isinstance(b, Literal) and type(b.key) is not int for b in (start, stop))
+            ):
+                raise ProgramError(
+                    "a slice is made of constant whole numbers, and its step is not 0", part.span or body.span
+                )
+            read[place] = (
+                variable if (start, stop, step) == (None, None, 1) else t.Sliced(variable, start, stop, int(step))
+            )
+        return kept, t.Ref(body.name, tuple(read), span=body.span)
+
+    def _data(self, equation: tree.Equation, tensor: TensorName, data: symbols.Grid | symbols.File) -> None:
+        head = equation.head
+        written = () if isinstance(head, tree.Name) else head.arguments
+        variables = {a.text for a in written if isinstance(a, tree.Name) and is_variable(a.text)}
+        if equation.guard or len(variables) != len(written):
+            fix = "read it whole, with a distinct variable for each index, and select in another equation"
+            raise ProgramError("an array or a file gives a whole tensor", equation.span, fix)
+        if tensor.arity is None:
+            raise ProgramError(
+                f"nothing shows how many indices {tensor.name} has", head.span, f"write {tensor.name}[i, j] = ..."
+            )
+        rank = len(data.shape) if isinstance(data, symbols.Grid) else len(written) if written else tensor.arity
+        if rank != tensor.arity or len(written) not in (0, rank):
+            raise arity_error(tensor, rank if rank != tensor.arity else len(written), equation.body.span)
+        self.result.sources[tensor.name].append((data, equation.span))
+
+    def _declaration(self, declaration: tree.TensorDeclaration) -> None:
+        head, tensor = declaration.head, self.names.tensors[head_name(declaration.head)]
+        arity = 0 if isinstance(head, tree.Name) else len(head.arguments)
+        if arity != tensor.arity and (arity or declaration.role == "param"):
+            raise arity_error(tensor, arity, head.span)
+        self.result.declarations.append(declaration)
+        if declaration.role == "input":
+            self.result.sources[tensor.name].append((symbols.Supplied(), declaration.span))
+        elif declaration.role == "param":
+            if tensor.boolean:
+                raise ProgramError("a parameter is a real tensor", head.span, f"write param {tensor.name}[...]")
+            self.result.sources[tensor.name].append(
+                (read_parameter(declaration, self.names, self.constants), declaration.span)
+            )
+
+    def _request(self, body: tree.Expression, output: Output) -> None:
+        if isinstance(body, tree.Name):
+            tensor = self.names.tensors.setdefault(body.text, TensorName(body.text, 0, body.span))
+            total = tensor.operator == "sum" and not tensor.arity
+            self.result.requests.append((tensor.name, replace(output, columns=column_names(tensor), total=total)))
+            return
+        scope = Scope(body, self.names, self.constants)
+        resolver, name = Resolver(scope, self.sites), f"?{len(self.result.requests)}"
+        value = resolver.value(body)
+        while isinstance(value, t.Parenthesised):
+            value = value.inner
+        read = self.names.tensors[value.name] if isinstance(value, t.Ref) else None
+        if isinstance(value, t.Truth) or (read and read.boolean):
+            rule = place_sums(
+                t.Definition(name, (), "or", None, resolver.formula(body), span=output.span), [], plain=False
+            )
+            definition = replace(rule, indices=t.free(rule.guard))
+            self._add_rule(definition)
+        else:
+            for variable in t.free(value):
+                if variable.written == "_":
+                    raise ProgramError(
+                        "`_` has no meaning in a query of values",
+                        variable.span,
+                        "name the variable, or write sum(i: ...)",
+                    )
+            definition = place_sums(
+                t.Definition(name, t.free(value), "sum", value, None, span=output.span), [], plain=True
+            )
+            self.result.definitions.append(definition)
+        columns = tuple(variable.written for variable in t.free(definition.indices))
+        self.names.tensors[name] = TensorName(
+            name, len(columns), output.span, definition.operator, True, columns=columns
+        )
+        total = not columns and definition.operator == "sum" and (read is None or read.operator == "sum")
+        self.result.requests.append((name, replace(output, columns=columns, total=total)))
+
+    def _objective(self, node: tree.Objective) -> None:
+        if self.result.objective:
+            raise ProgramError("a program has one objective", node.span, "add the losses up in one equation")
+        for name in (node.target, *(node.keep[1:] if node.keep else ())):
+            if not self.names.is_own(name.text):
+                raise ProgramError(
+                    f"{name.text} is not defined", name.span, did_you_mean(name.text, self.names.tensors)
+                )
+            if self.names.tensors[name.text].arity or self.names.tensors[name.text].boolean:
+                raise ProgramError(
+                    f"{name.text} must be a real scalar", name.span, f"project it: Total avg= {name.text}[...]"
+                )
+        if node.optimiser and node.optimiser.arguments:
+            raise ProgramError(
+                "an optimiser's settings are given by name",
+                node.optimiser.span,
+                f"write {node.optimiser.name}(lr=0.01)",
+            )
+        self.result.objective = Objective(
+            node.direction,
+            node.target.text,
+            node.optimiser.name if node.optimiser else "adam",
+            self.constants.options(node.optimiser.options if node.optimiser else ()),
+            self.constants.options(node.options),
+            tuple(
+                (self.constants.domain(name).name, self.constants.whole(size, "a batch size"))
+                for name, size in node.batches
+            ),
+            node.keep and (node.keep[0], node.keep[1].text),
+            node.span,
+        )
+
+
+def column_names(tensor: TensorName) -> tuple[str, ...]:
+    arity = tensor.arity or 0
+    return tensor.columns or (tuple("ijklmn"[:arity]) if arity <= 6 else tuple(f"i{place}" for place in range(arity)))
+
+
+def _unmarked(index: tree.Expression) -> tree.Expression:
+    return _unmarked(index.index) if isinstance(index, tree.Dotted | tree.Virtual) else index
+
+
+def _has_mark(index: tree.Expression, mark: type) -> bool:
+    return isinstance(index, tree.Dotted | tree.Virtual) and (isinstance(index, mark) or _has_mark(index.index, mark))
+
+
+def _positive(value: t.Value, names: Names) -> t.Formula | None:
+    """Where a value is above 0, if it is made of relations by sums, products and `step`."""
+    match value:
+        case t.Ref(name, indices) if names.tensors[name].boolean:
+            return t.Atom(name, indices, span=value.span)
+        case t.Const(number) if number > 0:
+            return t.And(())
+        case t.Truth(formula):
+            return formula
+        case t.Fn("step", (argument,)):
+            return _positive(argument, names)
+        case t.Reduce("sum" | "max", variables, body, guard) if (inner := _positive(body, names)) is not None:
+            return _existential(variables, t.conjoin([*t.conjuncts(guard), inner]))
+        case t.Add(parts) | t.Mul(parts) if all(sign in "+*" for sign, _ in parts):
+            formulas = [formula for _, part in parts if (formula := _positive(part, names)) is not None]
+            if len(formulas) == len(parts):
+                return (t.Or if isinstance(value, t.Add) else t.And)(tuple(formulas), span=value.span)
+    return None
+
+
+def _existential(variables: Sequence[t.Var], body: t.Formula) -> t.Formula:
+    return t.Exists(tuple(variables), body, span=body.span) if variables else body
+
+
+def _as_rule(equation: t.Definition, names: Names) -> t.Definition:
+    """`Head(x) = expression`: true where the expression is above 0."""
+    assert equation.body is not None
+    computes = any(t.free(index) and not isinstance(index, t.Var) for index in equation.indices)
+    if (formula := _positive(equation.body, names)) is not None:
+        parts = [*t.conjuncts(equation.guard), formula]
+    elif computes:
+        raise ProgramError(
+            "a relation's computed key needs a rule", equation.span, f"write {equation.name}(...) <- expression > 0"
+        )
+    else:
+        total = t.Reduce(equation.operator, equation.projected, equation.body, equation.guard, span=equation.body.span)
+        parts = [t.Compare(">", total, t.Const(0), span=equation.body.span)]
+    return replace(equation, operator="or", body=None, guard=t.conjoin(parts), projected=())
+
+
+def read_statements(
+    statements: Sequence[tree.Statement], names: Names, constants: Constants, errors: list[EinlogError]
+) -> Statements:
+    reader = _Reader(names, constants)
+    for statement in statements:
+        try:
+            reader.read(statement)
+        except EinlogError as error:
+            errors.append(error.at(statement.span))
+    for name, rows in reader.rows.items():
+        keys, values, spans = zip(*rows, strict=True)
+        sources = reader.result.sources[name]
+        if not names.tensors[name].boolean and any(isinstance(data, symbols.Grid) for data, _ in sources):
+            fix = "change the array, or add the element in another tensor"
+            errors.append(ProgramError(f"{name} is given both as an array and by elements", spans[0], fix))
+        sources.append((symbols.Rows(keys, None if names.tensors[name].boolean else values, spans), spans[0]))
+    return reader.result

@@ -1,0 +1,46 @@
+"""`einlog check`."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+import click
+
+from einlog.analysis import explain as explanation
+from einlog.cli.options import input_option, program_argument
+from einlog.diagnostics import EinlogWarning, did_you_mean
+from einlog.ir.symbols import Supplied
+from einlog.runtime.binding import bind, choose_library
+from einlog.runtime.options import DEFAULT_OPTIONS
+from einlog.runtime.program import load
+
+
+@click.command()
+@program_argument
+@input_option
+@click.option("--explain", is_flag=True, help="Print every statement with its sums written out, and every domain.")
+def check(program: Path, inputs: dict[str, object], explain: bool) -> None:
+    """Find the faults of a program, and of its facts and files, without running it."""
+    compiled = load(program)
+    symbols, loader = compiled.graph.symbols, compiled._loader
+    data = loader.supplied(inputs)
+    data |= {
+        name: found
+        for name, source in symbols.sources.items()
+        if name not in data and (found := loader.own(source)) is not None
+    }
+    binding = bind(symbols, data, symbols.domains, data, choose_library((), DEFAULT_OPTIONS))
+    absent = [source for name, source in symbols.sources.items() if source.data == Supplied() and name not in data]
+    defined = symbols.predicates.keys() - {source.predicate for source in absent}
+    for source in absent:
+        if similar := did_you_mean(source.name, defined):
+            warnings.warn(
+                EinlogWarning(f"{source.name} is never defined, so it is an input", source.span, similar), stacklevel=1
+            )
+    if explain and compiled._origin:
+        waiting = {domain for source in absent for domain in source.domains}
+        sizes = {name: domain.size for name, domain in binding.domains.items() if name not in waiting}
+        click.echo(explanation(compiled._origin.analysis, sizes))
+    needs = f"; it needs {', '.join(source.name for source in absent)}" if absent else ""
+    click.echo(f"{program}: no faults{needs}", err=explain)

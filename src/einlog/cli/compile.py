@@ -1,0 +1,103 @@
+"""`einlog compile`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import fields, is_dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import click
+
+from einlog.cli.options import engine_options, input_option, program_argument
+from einlog.compiler.passes.rewriting import output_tensors
+from einlog.data.atomic import replacing
+from einlog.ir.statistics import Statistics
+from einlog.runtime.binding import bind, choose_library
+from einlog.runtime.options import make_options
+from einlog.runtime.pipeline import Pipeline
+from einlog.runtime.program import Program, Run, load, read_statements
+
+_ASSUMED_SIZE = 1000
+
+
+def _outline(part: Any, indent: str = "", role: str = "") -> list[str]:
+    """A syntax tree, one node a line."""
+    if isinstance(part, tuple):
+        return [line for item in part for line in _outline(item, indent, role)]
+    if not is_dataclass(part):
+        return [] if part is None else [f"{indent}{role}{part!r}"]
+    values = {field.name: getattr(part, field.name) for field in fields(part) if field.compare}
+    plain = [repr(value) for value in values.values() if isinstance(value, str | int | float)]
+    lines = [" ".join([f"{indent}{role}{type(part).__name__}", *plain])]
+    for name, value in values.items():
+        if not isinstance(value, str | int | float):
+            lines += _outline(value, indent + "  ", "" if isinstance(value, tuple) else f"{name}: ")
+    return lines
+
+
+def _bytecode(run: Run, pipeline: Pipeline) -> str:
+    """The plan for the inputs given. One that is not given is taken to be an array, or a sparse relation."""
+    symbols = pipeline.graph.symbols
+    run.load(pipeline, require=False)
+    binding = bind(symbols, run.data, pipeline.domains, pipeline.sources, choose_library((), run.options))
+    sizes = {name: domain.size or None for name, domain in binding.domains.items()}
+    provided = {name: tensor.statistics() for name, tensor in binding.providers.items()}
+    for source in (symbols.sources[name] for name in pipeline.sources if name not in provided):
+        shape = tuple(sizes[domain] or _ASSUMED_SIZE for domain in source.domains)
+        sparse = Statistics(
+            shape, min(prod(shape), 4 * max(shape, default=1)), tuple(range(len(shape))), True, "sparse"
+        )
+        provided[source.name] = (
+            sparse if symbols.predicates[source.predicate].boolean else Statistics(shape, prod(shape))
+        )
+    return str(
+        pipeline.planner(provided, sizes, run.options, False).program(
+            pipeline.graph.nodes, {}, output_tensors(pipeline.graph)
+        )
+    )
+
+
+def _stage(program: Program, stage: str, inputs: dict[str, object], options: dict[str, Any]) -> str | bytes:
+    if stage in ("json", "binary"):
+        from einlog.ir.serialise import dumps_binary, dumps_json
+
+        return dumps_json(program.graph) if stage == "json" else dumps_binary(program.graph)
+    run = Run(program, program._loader.supplied(inputs), make_options(options))
+    pipeline = program._pipeline(None, run.supplied, run.options)
+    if stage == "dot":
+        from einlog.ir.dot import to_dot
+
+        return to_dot(pipeline.graph)
+    if stage == "sql":
+        from einlog.backends.database import show_sql
+
+        return show_sql(pipeline.graph)
+    return str(pipeline.graph) if stage == "graph" else _bytecode(run, pipeline)
+
+
+@click.command()
+@program_argument
+@click.option(
+    "--emit", "stage", type=click.Choice(["tree", "graph", "bytecode", "sql", "json", "binary", "dot"]), default="bytecode",
+    help="The stage to print. json and binary are saved graphs, which `einlog run` runs.",
+)  # fmt: skip
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
+@input_option
+@engine_options
+def compile(program: Path, stage: str, output: Path | None, inputs: dict[str, object], **options: Any) -> None:
+    """Print a stage of a program's compilation, or save its graph."""
+    if stage == "binary" and output is None and sys.stdout.isatty():
+        raise click.UsageError("a binary graph needs -o FILE")
+    content = (
+        "\n".join(_outline(read_statements(program)))
+        if stage == "tree"
+        else _stage(load(program), stage, inputs, options)
+    )
+    data = content if isinstance(content, bytes) else (content.rstrip("\n") + "\n").encode("utf-8", "backslashreplace")
+    if output is None:
+        sys.stdout.buffer.write(data)
+        return
+    with replacing(output) as temporary:
+        temporary.write_bytes(data)

@@ -1,0 +1,95 @@
+"""Printing answers."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TextIO
+
+from einlog.runtime.answers import Answer
+
+FORMATS = ("table", "tsv", "json")
+_BATCH = 10_000
+_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
+
+def _batches(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _BATCH)):
+        yield batch
+
+
+def _json(answer: Answer, count: bool, out: TextIO) -> None:
+    out.write(json.dumps({"query": answer.name, "columns": answer.columns}, ensure_ascii=False)[:-1])
+    if count:
+        out.write(f', "count": {len(answer)}}}\n')
+        return
+    out.write(', "rows": [')
+    for number, batch in enumerate(_batches(answer)):
+        try:
+            text = json.dumps(batch, ensure_ascii=False, allow_nan=False)
+        except ValueError:
+            named = [
+                [str(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in row]
+                for row in batch
+            ]
+            text = json.dumps(named, ensure_ascii=False)
+        out.write((", " if number else "") + text[1:-1])
+    out.write("]}\n")
+
+
+def _tsv(answer: Answer, out: TextIO) -> None:
+    """No header. A tab, a line end or a backslash in a key is written with a backslash."""
+    if not answer.columns:
+        out.write("true\n" if len(answer) else "false\n")
+        return
+    for batch in _batches(answer):
+        out.write(
+            "".join("\t".join(c.translate(_ESCAPES) if type(c) is str else str(c) for c in row) + "\n" for row in batch)
+        )
+
+
+def _cell(cell: object, is_value: bool) -> str:
+    if isinstance(cell, str):
+        return cell if cell.isprintable() and cell else repr(cell)
+    return (
+        f"{cell:.0f}"
+        if is_value and isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+        else f"{cell:.6g}"
+        if is_value
+        else str(cell)
+    )
+
+
+def _table(answer: Answer, out: TextIO) -> None:
+    columns = answer.columns
+    value = -1 if answer.boolean else len(columns) - 1
+    if len(columns) == (not answer.boolean):
+        shown = (
+            ("true" if len(answer) else "false")
+            if answer.boolean
+            else next((_cell(row[0], True) for row in answer), "no entry")
+        )
+        out.write(f"{answer.name}{': ' if answer.boolean or not len(answer) else ' = '}{shown}\n")
+        return
+    out.write(f"{answer.name}: {len(answer):,} row{'' if len(answer) == 1 else 's'}\n")
+    widths: list[int] = []
+    for batch in _batches(answer):
+        cells = [[_cell(cell, place == value) for place, cell in enumerate(row)] for row in batch]
+        if not widths:
+            widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
+            cells[:0] = [list(columns), ["-" * width for width in widths]]
+        out.write("".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() + "\n" for row in cells))
+
+
+def print_answers(answers: Sequence[Answer], layout: str, count: bool, out: TextIO) -> None:
+    for number, answer in enumerate(answers):
+        if layout == "json":
+            _json(answer, count, out)
+        elif count:
+            out.write(f"{len(answer)}\n" if layout == "tsv" else f"{answer.name}: {len(answer)}\n")
+        else:
+            out.write("\n" if number else "")
+            (_tsv if layout == "tsv" else _table)(answer, out)

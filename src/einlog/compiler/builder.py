@@ -1,0 +1,112 @@
+"""The graph under construction: fresh tensors and axes, and the small nodes that every part of lowering makes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from einlog.analysis import Analysis
+from einlog.diagnostics import Span
+from einlog.ir import nodes
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Guard, KeyExpression, Read, TensorID, axes_in
+from einlog.ir.graph import TensorType
+from einlog.ir.semirings import BOOLEAN, Semiring
+
+
+class Builder:
+    """`written` lists, for each domain of positions, the tensors so far that write it, and at which position.
+
+    `keys` lists what is computed into each domain that takes computed keys, so that binding can tell their kind.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.domains = analysis, analysis.domains.table
+        self.tensors: dict[TensorID, TensorType] = {}
+        self.nodes: list[nodes.Node] = []
+        self.named: dict[str, TensorID] = {}
+        self.written: dict[str, list[tuple[TensorID, int]]] = defaultdict(list)
+        self.keys: dict[str, list[Any]] = defaultdict(list)
+        self.span: Span | None = None
+        self.label = ""
+        self._axes = count()
+        self._ranges: dict[tuple[str, int], TensorID] = {}
+
+    def axis(self, domain: str, name: str = "") -> Axis:
+        return Axis(next(self._axes), domain=domain, name=name)
+
+    def tensor(self, domains: Iterable[str], boolean: bool) -> TensorID:
+        self.tensors[len(self.tensors)] = TensorType(tuple(domains), boolean)
+        return len(self.tensors) - 1
+
+    def whole(self, tensor: TensorID) -> Read:
+        return Read(tensor, tuple(self.axis(domain) for domain in self.tensors[tensor].domains))
+
+    def emit(self, kind: type[nodes.Simple], output: Sequence[Axis], boolean: bool, *fields: Any) -> Read:
+        """Add a node, and return the read of its result on the same axes."""
+        result = self.tensor((axis.domain for axis in output), boolean)
+        self.nodes.append(kind(result, tuple(output), *fields, span=self.span, label=self.label))
+        return Read(result, tuple(output))
+
+    def is_relation(self, read: Read) -> bool:
+        return self.tensors[read.tensor].boolean
+
+    def is_open(self, domain: str) -> bool:
+        """Whether rules compute keys in a domain, so that it may have no range."""
+        return self.domains[domain].grows == "keys"
+
+    def range(self, axis: Axis) -> Read:
+        written = self.written[axis.domain]
+        if (axis.domain, len(written)) not in self._ranges:
+            reads = [(self.whole(tensor), position) for tensor, position in written]
+            writers = tuple(Read(r.tensor, (*r.terms[:p], axis, *r.terms[p + 1 :])) for r, p in reads)
+            self._ranges[axis.domain, len(written)] = self.emit(nodes.Range, [axis], True, writers).tensor
+        return Read(self._ranges[axis.domain, len(written)], (axis,))
+
+    def note_written(self, tensor: TensorID, positions: Iterable[int] | None = None) -> None:
+        domains = self.tensors[tensor].domains
+        for position in range(len(domains)) if positions is None else positions:
+            if self.domains[domains[position]].grows == "positions":
+                self.written[domains[position]].append((tensor, position))
+
+    def computed(self, axis: Axis, key: KeyExpression) -> nodes.Computed:
+        self.keys[axis.domain].append(key)
+        return nodes.Computed(axis, key)
+
+    def einsum(
+        self,
+        semiring: Semiring,
+        output: Sequence[Axis],
+        operands: Iterable[Read],
+        guard: Guard | None = None,
+        computed: Iterable[nodes.Computed] = (),
+    ) -> Read:
+        return self.emit(
+            nodes.Einsum, output, semiring is BOOLEAN, semiring, tuple(operands), guard or Guard(), tuple(computed)
+        )
+
+    def projection(self, read: Read, axes: Iterable[Axis]) -> Read:
+        """Where a read has an entry, on those of its axes that are among the given ones."""
+        own, wanted = axes_in(read), set(axes)
+        return (
+            read if wanted.issuperset(own) else self.einsum(BOOLEAN, [axis for axis in own if axis in wanted], [read])
+        )
+
+    def combine(self, semiring: Semiring, output: Sequence[Axis], parts: Sequence[Read]) -> Read:
+        if len(parts) == 1 and parts[0].terms == tuple(output):
+            return parts[0]
+        return self.emit(nodes.Combine, output, semiring is BOOLEAN, semiring, tuple(parts))
+
+    @contextmanager
+    def clause(self) -> Iterator[list[nodes.Node]]:
+        """Collect nodes for a loop's body. What they write and range over is not visible outside it."""
+        outer = self.nodes, self._ranges, self.written
+        self.nodes, self._ranges = [], dict(self._ranges) if len(self._ranges) < 64 else {}
+        self.written = defaultdict(list, {domain: list(found) for domain, found in self.written.items() if found})
+        try:
+            yield self.nodes
+        finally:
+            self.nodes, self._ranges, self.written = outer

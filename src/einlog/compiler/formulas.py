@@ -1,0 +1,241 @@
+"""Lowering formulas: a conjunction is one einsum, and whatever is not an atom or a condition becomes a relation first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from einlog.analysis import terms as t
+from einlog.analysis.safety import assignment, binds
+from einlog.compiler.variables import Variables
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Guard, KeyCall, KeyExpression, Literal, Read, axes_in
+from einlog.ir.linear import solve
+from einlog.ir.nodes import Computed
+from einlog.ir.semirings import BOOLEAN
+from einlog.ir.traverse import walk
+
+
+class Leaves(Protocol):
+    """The formulas that hold values, which the lowering of values deals with."""
+
+    def leaf(self, formula: t.Compare | t.Choose | t.Op, target: t.Var | None, context: Guard) -> Read: ...
+
+
+def narrowed(variables: Variables, context: Guard, axes: Sequence[Axis], *, project: bool) -> Guard:
+    """The part of a context that speaks of some axes only. With `project`, reads that have others too count."""
+    wanted = set(axes)
+
+    def inside(part: Read | KeyExpression) -> bool:
+        return wanted.issuperset(axes_in(part))
+
+    required = [read for read in context.required if inside(read) and axes_in(read)]
+    for read in context.required if project else ():
+        shared = wanted.intersection(axes_in(read))
+        if shared and not any(shared.issubset(axes_in(other)) for other in required):
+            required.append(variables.builder.projection(read, shared))
+    conditions = [condition for condition in context.conditions if inside(condition) and not may_fault(condition)]
+    return Guard(tuple(required), tuple(filter(inside, context.negated)), tuple(conditions))
+
+
+def may_fault(key: KeyExpression) -> bool:
+    """Whether something else in the rule may be there to keep this from failing."""
+    safe = ("+", "-", "negate", "and", "or", "not", "==", "!=", "<", "<=", ">", ">=")
+    calls = [part for part in walk(key) if isinstance(part, KeyCall) and part.function not in safe]
+    return not all(call.function in ("/", "//", "%") and isinstance(call.arguments[1], Literal) for call in calls)
+
+
+@dataclass(frozen=True, slots=True)
+class _Equality:
+    """A condition that can bind an axis: a side of `=`, or the variable of an atom's index function."""
+
+    left: KeyExpression
+    right: KeyExpression
+    solves: bool
+
+
+@dataclass(slots=True)
+class Body:
+    """A conjunction, as the parts of an einsum."""
+
+    operands: list[Read] = field(default_factory=list)
+    negated: list[Read] = field(default_factory=list)
+    conditions: list[KeyExpression] = field(default_factory=list)
+    computed: list[Computed] = field(default_factory=list)
+
+    @property
+    def bound(self) -> set[Axis]:
+        return {*axes_in(*self.operands), *(computed.axis for computed in self.computed)}
+
+    @property
+    def guard(self) -> Guard:
+        return Guard((), tuple(self.negated), tuple(self.conditions))
+
+
+class Formulas:
+    """A `context` lists what the caller will require anyway: using it is optional, and only narrows the work."""
+
+    def __init__(self, variables: Variables, leaves: Leaves) -> None:
+        self.variables, self.builder, self.leaves = variables, variables.builder, leaves
+
+    def relation(self, formula: t.Formula, axes: Sequence[Axis], context: Guard) -> Read:
+        """Where the formula holds, on some axes that include its free ones."""
+        if isinstance(formula, t.Or):
+            return self.builder.combine(BOOLEAN, axes, [self.relation(part, axes, context) for part in formula.parts])
+        given = narrowed(self.variables, context, axes, project=True)
+        body = self.body(formula, Body(list(given.required), [], list(given.conditions)), Guard(), flatten=True)
+        self.cover(body, axes)
+        return self.builder.einsum(BOOLEAN, axes, body.operands, body.guard, body.computed)
+
+    def nested(self, formula: t.Formula, context: Guard) -> Read:
+        """A formula inside another, or inside a value. One that atoms alone decide needs no context."""
+        simple = not any(isinstance(part, t.Compare | t.Choose | t.Op | t.KeyOp | t.Not) for part in walk(formula))
+        alone = simple and binds(formula, set()) >= set(t.free(formula)) - {self.variables.roles.step}
+        return self.relation(formula, self.variables.of(formula), Guard() if alone else context)
+
+    def guard(self, formula: t.Formula | None, context: Guard) -> Guard:
+        """An `if`, on its own free axes only, so that a sum counts each of their values once."""
+        if formula is None:
+            return Guard()
+        axes = self.variables.of(formula)
+        body = self.body(formula, Body(), context, flatten=False)
+        if not body.computed and set(axes).issuperset(body.bound):
+            return Guard(tuple(body.operands)) + body.guard
+        body.operands += narrowed(
+            self.variables, context, [axis for axis in axes if axis not in body.bound], project=True
+        ).required
+        self.cover(body, axes)
+        return Guard((self.builder.einsum(BOOLEAN, axes, body.operands, body.guard, body.computed),))
+
+    def cover(self, body: Body, axes: Sequence[Axis]) -> None:
+        """Let whatever is still unbound run over its range."""
+        bound = body.bound
+        needed = (*axes, *axes_in(*body.negated, *body.conditions, *(computed.key for computed in body.computed)))
+        body.operands += [self.variables.range(axis) for axis in dict.fromkeys(needed) if axis not in bound]
+
+    def body(self, formula: t.Formula, body: Body, context: Guard, *, flatten: bool) -> Body:
+        """Add a conjunction to a body. With `flatten`, the variables of `exists` become axes of the einsum."""
+        variables = self.variables
+        equalities: list[_Equality] = []
+        waiting: list[t.Formula] = []
+        parts = _parts(formula, flatten)
+        body.operands += [
+            read for read in variables.windowed(variables.of(*parts)).required if read not in body.operands
+        ]
+        for part in parts:
+            match part:
+                case t.Atom() | t.In():
+                    self._join(self._positive(part), body, equalities)
+                case t.Test(t.KeyOp(_, (left, right)), True):
+                    equalities.append(_Equality(variables.key(left), variables.key(right), False))
+                case t.Test(condition):
+                    body.conditions.append(variables.key(condition))
+                case t.Not(t.Atom() | t.In() as atom):
+                    body.negated.append(self._positive(atom))
+                case _:
+                    waiting.append(part)
+        while equalities or waiting:
+            if self._settle(equalities, body, compute=False):
+                continue
+            bound = {
+                variable
+                for variable, axis in variables.axes.items()
+                if axis in body.bound or variable == variables.roles.step
+            }
+            ready = next((part for part in waiting if bound.issuperset(t.free(part))), None)
+            if ready is None and self._settle(equalities, body, compute=True):
+                continue
+            ready = ready or next((part for part in waiting if binds(part, bound).issuperset(t.free(part))), None)
+            if ready is None and equalities:
+                self._unblock(equalities, body, context)
+                continue
+            ready = ready or waiting[0]
+            waiting.remove(ready)
+            self._add(ready, bound, body, context)
+        return body
+
+    def _positive(self, part: t.Atom | t.In) -> Read:
+        if isinstance(part, t.Atom):
+            return self.variables.raw(part)
+        domain = self.builder.analysis.domains.of_name[part.domain]
+        return Read(self.builder.range(self.builder.axis(domain)).tensor, (self.variables.key(part.key),))
+
+    def _join(self, read: Read, body: Body, equalities: list[_Equality]) -> None:
+        terms = list(read.terms)
+        for position, term in self.variables.moving(read).items():
+            terms[position] = self.builder.axis(self.builder.tensors[read.tensor].domains[position])
+            equalities.append(_Equality(term, terms[position], True))
+        body.operands.append(Read(read.tensor, tuple(terms)))
+
+    def _settle(self, equalities: list[_Equality], body: Body, *, compute: bool) -> bool:
+        """Turn one equality into a condition or, if asked, let it bind its one unknown axis."""
+        bound = body.bound
+        for equality in equalities:
+            unknown = [axis for axis in axes_in(equality.left, equality.right) if axis not in bound]
+            if not unknown or (compute and len(unknown) == 1 and self._compute(equality, unknown[0], body)):
+                if not unknown:
+                    body.conditions.append(KeyCall("==", (equality.left, equality.right)))
+                equalities.remove(equality)
+                return True
+        return False
+
+    def _compute(self, equality: _Equality, axis: Axis, body: Body) -> bool:
+        variables = self.variables
+        assigned = any(variables.axes[variable] == axis for variable in variables.roles.assigned)
+        if not self.builder.is_open(axis.domain) and (equality.solves or not assigned):
+            return False
+        for side, other in ((equality.left, equality.right), (equality.right, equality.left)):
+            if side == axis and axis not in axes_in(other):
+                body.computed.append(self.builder.computed(axis, other))
+                return True
+        if not equality.solves or (key := solve(equality.left, axis, equality.right)) is None:
+            return False
+        body.computed.append(self.builder.computed(axis, key))
+        body.conditions += [KeyCall("==", (equality.left, equality.right)), KeyCall(">=", (key, Literal(0)))]
+        return True
+
+    def _unblock(self, equalities: list[_Equality], body: Body, context: Guard) -> None:
+        """Bind one axis that equalities wait for, from the context or its range; computed ones come last."""
+        bound, variables = body.bound, self.variables
+        assigned = {variables.axes[variable] for variable in variables.roles.assigned}
+        unknown = [axis for e in equalities for axis in axes_in(e.left, e.right) if axis not in bound]
+        axis = min(unknown, key=lambda axis: axis in assigned)
+        body.operands += narrowed(variables, context, [axis], project=True).required or [variables.range(axis)]
+
+    def _add(self, part: t.Formula, bound: set[t.Var], body: Body, outer: Guard) -> None:
+        inner = part.operand if isinstance(part, t.Not) else part
+        context = self._context(body, self.variables.of(inner)) + outer
+        if isinstance(inner, t.Compare | t.Choose | t.Op):
+            read = self.leaves.leaf(inner, assignment(part, bound), context)
+        else:
+            read = self.nested(inner, context)
+        (body.negated if isinstance(part, t.Not) else body.operands).append(read)
+
+    def _context(self, body: Body, axes: Sequence[Axis]) -> Guard:
+        """What the body so far says of some axes. Dead code removes it if the part turns out not to need it."""
+        bound = body.bound
+        shared = [axis for axis in axes if axis in bound]
+        if not shared:
+            return Guard()
+        needed, computed = set(shared), []
+        for step in reversed(body.computed):
+            if step.axis in needed:
+                needed.update(axes_in(step.key))
+                computed.insert(0, step)
+        known = {*axes_in(*body.operands), *(step.axis for step in computed)}
+        conditions = [
+            c
+            for c in body.conditions
+            if known.issuperset(axes_in(c)) and (needed.issuperset(axes_in(c)) or not may_fault(c))
+        ]
+        guard = Guard((), tuple(read for read in body.negated if known.issuperset(axes_in(read))), tuple(conditions))
+        if len(body.operands) == 1 and not guard and not computed:
+            return Guard(tuple(body.operands))
+        return Guard((self.builder.einsum(BOOLEAN, shared, body.operands, guard, computed),))
+
+
+def _parts(formula: t.Formula, flatten: bool) -> list[t.Formula]:
+    if isinstance(formula, t.And):
+        return [inner for part in formula.parts for inner in _parts(part, flatten)]
+    return _parts(formula.body, flatten) if flatten and isinstance(formula, t.Exists) else [formula]

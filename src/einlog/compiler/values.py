@@ -1,0 +1,395 @@
+"""Lowering values: each node's entry rule is made explicit here (section 4 of the language)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from einlog.analysis import GIVEN
+from einlog.analysis import terms as t
+from einlog.compiler.formulas import Formulas, narrowed
+from einlog.compiler.soft import score
+from einlog.compiler.variables import Variables
+from einlog.ir import nodes, semirings
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import Apply, EntryRule, Expression, Guard, KeyValue, Number, Read, axes_in
+from einlog.ir.functions import FUNCTIONS
+from einlog.ir.symbols import File, Grid, Parameter, Supplied
+from einlog.ir.traverse import walk
+
+_ADDITIVE = {"max": semirings.MAX_SUM, "min": semirings.MIN_SUM, "logsumexp": semirings.LOG_SUM_EXP}
+_MULTIPLICATIVE = {"max": semirings.MAX_PRODUCT, "min": semirings.MIN_PRODUCT}
+SEMIRINGS = {
+    "or": semirings.BOOLEAN,
+    "sum": semirings.SUM_PRODUCT,
+    "avg": semirings.SUM_PRODUCT,
+    "prod": semirings.PRODUCT,
+    **_ADDITIVE,
+}
+"""The semiring that adds as each operator does."""
+_PARTIAL = ("log", "sqrt", "/", "%", "^")
+
+
+@dataclass(frozen=True, slots=True)
+class Mode:
+    """How missing entries read: as 0, or if `strict` not at all, apart from `=` tensors on the `filled` variables.
+
+    In a comparison they read as 0, and `required` collects the reads whose absence makes it false.
+    """
+
+    strict: bool = False
+    filled: frozenset[t.Var] | None = None
+    required: list[Read] | None = None
+    watched: list[tuple[str, Read]] | None = None
+
+
+PLAIN = Mode()
+
+
+def fill(expression: Expression) -> Expression:
+    return expression if isinstance(expression, Number) else Apply("identity", (expression,), EntryRule.FILL)
+
+
+def _chain(parts: Sequence[tuple[str, Expression]], rule: EntryRule) -> Expression:
+    """Apply operators left to right. A long chain is halved, so that it is not a deep one."""
+    if len(parts) > 16 and (split := [n for n, (op, _) in enumerate(parts) if op in "+*" and n]):
+        middle = min(split, key=lambda place: abs(place - len(parts) // 2))
+        return Apply(parts[middle][0], (_chain(parts[:middle], rule), _chain(parts[middle:], rule)), rule)
+    if len(parts) > 16:
+        rest = _chain([("+" if parts[1][0] == "-" else "*", part) for _, part in parts[1:]], rule)
+        return Apply(parts[1][0], (parts[0][1], rest), rule)
+    return reduce(lambda left, part: Apply(part[0], (left, part[1]), rule), parts[1:], parts[0][1])
+
+
+def _factors(value: t.Value) -> list[tuple[str, t.Value]]:
+    if isinstance(value, t.Fn) and value.name == "negate":
+        return [("*", t.Const(-1)), *_factors(value.arguments[0])]
+    if not isinstance(value, t.Mul):
+        return [("*", value)]
+    return [inner for op, factor in value.factors for inner in (_factors(factor) if op == "*" else [(op, factor)])]
+
+
+class Values:
+    def __init__(self, variables: Variables, logic: Mapping[str, str], inputs: Mapping[str, object]) -> None:
+        """`inputs` gives the data of each tensor that is nothing but one source."""
+        self.variables, self.builder, self.logic, self.inputs = variables, variables.builder, logic, inputs
+        self.predicates = self.builder.analysis.predicates
+        self.formulas = Formulas(variables, self)
+
+    def expression(self, value: t.Value, mode: Mode, context: Guard) -> Expression:
+        match value:
+            case t.Const(number):
+                return Number(number)
+            case t.Numeric(key):
+                return KeyValue(self.variables.key(key))
+            case t.Ref():
+                return self._ref(value, mode, context)
+            case t.Add(terms):
+                rule = EntryRule.INTERSECT if mode.strict else EntryRule.UNITE
+                return _chain([(sign, self.expression(term, mode, context)) for sign, term in terms], rule)
+            case t.Mul(factors):
+                inner = context + self._siblings(factors, mode)
+                return _chain(
+                    [(op, self.expression(factor, mode, inner)) for op, factor in factors], EntryRule.INTERSECT
+                )
+            case t.Fn(name, arguments):
+                return Apply(name, tuple(self.expression(a, mode, context) for a in arguments), _rule(value, mode))
+            case t.Plain(inner_value):
+                return self.expression(inner_value, PLAIN, context)
+            case t.Reduce(operator, _, body, guard):
+                read = self.project(operator, body, guard, self.variables.of(value), context)
+                if operator != "sum" and mode.required is not None:
+                    mode.required.append(read)
+                return fill(read) if operator == "sum" and mode.strict else read
+            case t.Truth(formula):
+                result: Expression = self.formulas.nested(formula, context)
+            case t.Score(formula):
+                result = self.expression(score(formula, self.logic), PLAIN, context)
+            case _:
+                return self._node(value, replace(mode, required=None, watched=None), context)
+        return fill(result) if mode.strict else result
+
+    def _ref(self, ref: t.Ref, mode: Mode, context: Guard) -> Expression:
+        read, operator = self.variables.read(ref, context), self.predicates[ref.name].operator
+        if mode.required is not None and operator not in ("sum", "or"):
+            mode.required.append(read)
+        elif mode.watched is not None and operator == "sum" and isinstance(self.inputs.get(ref.name), Supplied | File):
+            mode.watched.append((ref.name.removesuffix(GIVEN), read))
+        averaged = operator == "sum" and mode.filled is not None and mode.filled.issuperset(t.free(ref))
+        return fill(read) if mode.strict and (operator == "or" or averaged) else read
+
+    def _siblings(self, factors: Sequence[tuple[str, t.Value]], mode: Mode) -> Guard:
+        """The plain reads of a product that may lack entries: the other factors matter only where these have one."""
+        cycle, reads = self.variables.cycle, []
+        for _, ref in factors:
+            if not isinstance(ref, t.Ref) or isinstance(self.inputs.get(ref.name), Grid | Parameter):
+                continue
+            if mode.strict and (self.predicates[ref.name].boolean or mode.filled is not None):
+                continue
+            opened = any(self.builder.is_open(domain) for domain in self.predicates[ref.name].domains)
+            if (opened or not cycle or ref.name not in cycle.members) and not self.variables.moving(
+                read := self.variables.raw(ref)
+            ):
+                reads.append(read)
+        return Guard(tuple(reads))
+
+    def stored(self, expression: Expression, axes: Sequence[Axis], guard: Guard, *, test: Mode | None = None) -> Read:
+        """An expression as a tensor on some axes, where a guard admits."""
+        if isinstance(expression, Read) and not guard and set(axes_in(expression)) == set(axes) and not test:
+            if not self.builder.is_relation(expression):
+                return expression
+        watched = tuple(test.watched or ()) if test else ()
+        return self.builder.emit(
+            nodes.Map, axes, bool(test), expression, guard, self.variables.ranges(axes), bool(test), watched
+        )
+
+    def operand(self, expression: Expression, context: Guard, axes: Sequence[Axis] | None = None) -> Read:
+        """An expression as a tensor. The context narrows it where it could be large, or undefined."""
+        axes = axes_in(expression) if axes is None else axes
+        if isinstance(expression, Read) and set(axes_in(expression)) == set(axes):
+            return self.stored(expression, axes, Guard())
+        partial = any(isinstance(part, Apply) and part.function in _PARTIAL for part in walk(expression))
+        project = partial or len(axes) > 1 or any(self.builder.is_open(axis.domain) for axis in axes)
+        project = project and (
+            partial
+            or not all(_spans(expression, axis) for axis in axes)
+            or len(axes_in(expression)) > _widest(expression)
+        )
+        return self.stored(expression, axes, narrowed(self.variables, context, axes, project=project))
+
+    def project(
+        self,
+        operator: str,
+        body: t.Value,
+        formula: t.Formula | None,
+        output: Sequence[Axis],
+        context: Guard,
+        *,
+        top: bool = False,
+    ) -> Read:
+        """Project every other variable of a body and its `if` with an operator."""
+        if operator != "avg":
+            return self.parts(operator, body, formula, output, context, top=top)[0]
+        return self.mean(*self.parts(operator, body, formula, output, context, top=top))
+
+    def mean(self, total: Read, count: Read) -> Read:
+        return self.stored(Apply("/", (total, count), EntryRule.INTERSECT), axes_in(total), Guard())
+
+    def parts(
+        self,
+        operator: str,
+        body: t.Value,
+        formula: t.Formula | None,
+        output: Sequence[Axis],
+        context: Guard,
+        *,
+        top: bool = False,
+    ) -> list[Read]:
+        """The projection or, for `avg`, its total and its count. At the `top`, the output's windows apply too."""
+        variables = self.variables
+        if operator == "sum" and isinstance(body, t.Reduce) and body.operator == "sum":
+            guards = [*t.conjuncts(formula), *t.conjuncts(body.guard)]
+            return self.parts(operator, body.body, t.conjoin(guards) if guards else None, output, context, top=top)
+        filled = frozenset([*t.free(formula), *filter(None, [variables.roles.step])]) if operator == "avg" else None
+        mode, factors = Mode(operator != "sum", filled), _factors(body)
+        axes = list(dict.fromkeys([*output, *variables.of(body, formula)]))
+        selectors: list[t.Value] = []
+        if (
+            mode.strict
+            and sum(op == "*" for op, _ in factors) + len(factors) > 2
+            and isinstance(_unsigned(body), t.Mul)
+        ):
+            selectors = [factor for op, factor in factors if op == "*" and self._selects(factor)]
+            factors = [(op, factor) for op, factor in factors if op != "*" or not self._selects(factor)]
+        given = narrowed(variables, context, output, project=any(self.builder.is_open(axis.domain) for axis in output))
+        siblings = self._siblings(
+            factors if len(factors) > 1 or not isinstance(body, t.Add) else body.terms if mode.strict else (), mode
+        )
+        guard = given + variables.windowed(axis for axis in axes if top or axis not in output)
+        for selector in selectors:
+            guard += Guard((self._read(self.expression(selector, PLAIN, guard + siblings), guard),))
+        guard += self.formulas.guard(formula, guard + siblings)
+        if selectors or not isinstance(_unsigned(body), t.Mul):
+            body = (
+                (factors[0][1] if len(factors) == 1 and factors[0][0] == "*" else t.Mul((("*", t.Const(1)), *factors)))
+                if selectors
+                else body
+            )
+        if len(axes) == len(output) and operator != "avg":
+            return [self.stored(self.expression(body, mode, guard), output, guard)]
+        semiring, operands = self._operands(operator, body, mode, guard, guard + siblings)
+        covered = set(axes_in(*operands, *guard.required))
+        guard += Guard(tuple(variables.range(axis) for axis in axes if axis not in covered))
+        results = [self.builder.einsum(semiring, output, operands, guard)]
+        if operator == "avg":
+            results.append(self.builder.einsum(semiring, output, (), Guard(tuple(operands)) + guard))
+        return results
+
+    def _selects(self, factor: t.Value) -> bool:
+        return (
+            self.predicates[factor.name].boolean
+            if isinstance(factor, t.Ref)
+            else isinstance(factor, t.Truth) and factor.relation
+        )
+
+    def _read(self, expression: Expression, context: Guard) -> Read:
+        return expression if isinstance(expression, Read) else self.operand(expression, context)
+
+    def _operands(
+        self, operator: str, body: t.Value, mode: Mode, guard: Guard, context: Guard
+    ) -> tuple[semirings.Semiring, list[Read]]:
+        """Split a body into the operands of the semiring whose product it is."""
+        if isinstance(body, t.Add) and operator in _ADDITIVE:
+            semiring = _ADDITIVE[operator]
+            parts = [term if sign == "+" else t.Fn("negate", (term,)) for sign, term in body.terms]
+        elif operator in ("sum", "avg", *_MULTIPLICATIVE) and len(factors := _factors(body)) > 1:
+            semiring = _MULTIPLICATIVE.get(operator, semirings.SUM_PRODUCT)
+            parts = [
+                f if op == "*" else t.Mul((("*", t.Const(1)), ("/", f)))
+                for op, f in factors
+                if (op, f) != ("*", t.Const(1))
+            ]
+        else:
+            semiring, parts, context = SEMIRINGS[operator], [body], guard
+        return semiring, [self._read(self.expression(part, mode, context), context) for part in parts]
+
+    def _node(self, value: t.Value, mode: Mode, context: Guard) -> Read:
+        """The values that are nodes of their own."""
+        variables, builder = self.variables, self.builder
+        axes = variables.of(value)
+        match value:
+            case t.Normal(function, argument, along):
+                admitted = self.admitted(axes)
+                axes = list(
+                    dict.fromkeys([*axes, *axes_in(*admitted.required, *admitted.negated, *admitted.conditions)])
+                )
+                inner = self.expression(argument, mode, admitted)
+                whole = inner if function == "normalize" or mode.strict else fill(inner)
+                operand = builder.emit(nodes.Map, axes, False, whole, admitted, variables.ranges(axes))
+                return builder.emit(nodes.Normalise, axes, False, function, operand, tuple(variables.of(*along)))
+            case t.Drop(argument, rate, site):
+                operand = self.operand(self.expression(argument, mode, Guard()), Guard(), axes)
+                return builder.emit(
+                    nodes.Dropout,
+                    axes,
+                    False,
+                    operand,
+                    self.operand(fill(self.expression(rate, PLAIN, Guard())), Guard()),
+                    site,
+                )
+            case t.Concat(pieces, into):
+                shared = [axis for axis in axes if axis != variables.axes[into]]
+                lowered = tuple(self._piece(piece, shared, mode, context) for piece in pieces)
+                result = builder.emit(nodes.Concat, [*shared, variables.axes[into]], False, lowered)
+                builder.note_written(result.tensor, [len(shared)])
+                return result
+            case t.Split(piece, into):
+                parts = variables.of(*into)
+                shared = [axis for axis in axes if axis not in parts]
+                source = self._piece(piece, shared, mode, context)
+                order = (*shared, *axes_in(*source.flattened))
+                read = (
+                    source.read
+                    if source.read.terms == order
+                    else builder.einsum(semirings.SUM_PRODUCT, order, [source.read])
+                )
+                return builder.emit(
+                    nodes.Split, [*shared, *parts], False, read, source.flattened[0], tuple(map(variables.range, parts))
+                )
+        assert isinstance(value, t.Op)
+        return self._call(value, context)
+
+    def admitted(self, axes: Sequence[Axis]) -> Guard:
+        """The cells that the equation's `if` admits, which are those that a normaliser on some axes covers."""
+        variables = self.variables
+        guard = self.formulas.guard(variables.definition.guard if variables.definition.body else None, Guard())
+        return guard + variables.windowed(
+            [*axes, *variables.of(variables.definition.guard if variables.definition.body else None)]
+        )
+
+    def _piece(self, piece: t.Piece, shared: Sequence[Axis], mode: Mode, context: Guard) -> nodes.Piece:
+        flattened = self.variables.of(*piece.flattened)
+        inner = narrowed(self.variables, context, shared, project=False)
+        read = self.operand(self.expression(piece.value, mode, inner), inner, [*shared, *flattened])
+        return nodes.Piece(read, tuple(map(self.variables.range, flattened)))
+
+    def _call(self, call: t.Op, context: Guard) -> Read:
+        variables, builder = self.variables, self.builder
+        axes = variables.of(call.arguments)
+        arguments = tuple(
+            self._piece(a, variables.of(a), PLAIN, context) if isinstance(a, t.Piece) else variables.key(a)
+            for a in call.arguments
+        )
+        guard = narrowed(variables, context, axes, project=True)
+        guard += Guard(tuple(variables.range(axis) for axis in axes if axis not in axes_in(*guard.required)))
+        calls = builder.einsum(semirings.BOOLEAN, axes, guard.required, replace(guard, required=()))
+        if call.result is None:
+            return builder.emit(nodes.Call, axes, call.returns == "truth", call.name, call.returns, arguments, calls)
+        target = variables.axes[call.result]
+        builder.keys[target.domain] += ["string"] if call.returns == "key" else []
+        result = builder.emit(
+            nodes.Call, [*axes, target], call.returns == "key", call.name, call.returns, arguments, calls
+        )
+        builder.note_written(result.tensor, [len(axes)] if call.returns == "vector" else [])
+        return result
+
+    def leaf(self, formula: t.Compare | t.Choose | t.Op, target: t.Var | None, context: Guard) -> Read:
+        """A formula that holds values, as a relation on its free axes. A comparison may bind its `target`."""
+        variables, builder = self.variables, self.builder
+        if isinstance(formula, t.Op):
+            return self._call(formula, context)
+        if isinstance(formula, t.Choose):
+            along = variables.of(*formula.along)
+            others = [axis for axis in variables.of(formula) if axis not in along]
+            inner = narrowed(variables, context, others, project=True)
+            scores = self.project("max", formula.body, formula.guard, [*others, *along], inner, top=True)
+            return builder.emit(
+                nodes.Choose, [*others, *along], True, formula.function, scores, tuple(along), formula.site
+            )
+        assigns = (
+            target is not None and builder.is_open(variables.axes[target].domain) or target in variables.roles.assigned
+        )
+        axes = variables.of(formula.right if assigns else formula)
+        guard = narrowed(variables, context, axes, project=True) + variables.windowed(axes)
+        mode = Mode(required=[], watched=[])
+        right = self.expression(formula.right, mode, guard)
+        if assigns and target is not None:
+            builder.keys[variables.axes[target].domain].append(None)
+            value = self.stored(fill(right), axes, guard + Guard(tuple(mode.required or ())))
+            return builder.emit(nodes.Keys, [*axes, variables.axes[target]], True, value)
+        operator = "==" if formula.operator == "=" else formula.operator
+        test = Apply(operator, (self.expression(formula.left, mode, guard), right), EntryRule.FILL)
+        return self.stored(test, axes, guard + Guard(tuple(mode.required or ())), test=mode)
+
+
+def _unsigned(value: t.Value) -> t.Value:
+    return _unsigned(value.arguments[0]) if isinstance(value, t.Fn) and value.name == "negate" else value
+
+
+def _spans(expression: Expression, axis: Axis) -> bool:
+    """Whether the expression's own entries bound an axis, so that it need not be filled."""
+    if not isinstance(expression, Apply):
+        return isinstance(expression, Read) and axis in expression.terms
+    bounded = [_spans(argument, axis) for argument in expression.arguments]
+    return expression.rule is not EntryRule.FILL and (
+        any(bounded) if expression.rule is EntryRule.INTERSECT else all(bounded)
+    )
+
+
+def _widest(expression: Expression) -> int:
+    return max((len(axes_in(part)) for part in walk(expression) if isinstance(part, Read)), default=0)
+
+
+def _rule(call: t.Fn, mode: Mode) -> EntryRule:
+    if call.rule is not None:
+        return call.rule
+    if mode.strict or call.name == "%":
+        return EntryRule.INTERSECT
+    if call.name in ("min", "max"):
+        return EntryRule.UNITE
+    exponent = call.arguments[-1]
+    keeps_zero = (
+        isinstance(exponent, t.Const) and exponent.value > 0 if call.name == "^" else FUNCTIONS[call.name].keeps_zero
+    )
+    return EntryRule.INTERSECT if keeps_zero else EntryRule.FILL

@@ -1,0 +1,196 @@
+"""One definition's variables as axes, with what each ranges over, and its reads of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from einlog.analysis import terms as t
+from einlog.analysis.roles import Use, is_upper_bound
+from einlog.analysis.safety import slope
+from einlog.compiler.builder import Builder
+from einlog.diagnostics import ProgramError
+from einlog.ir import nodes
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import FromEnd, Guard, Held, KeyCall, KeyExpression, Literal, Read, TensorID, axes_in
+from einlog.ir.semirings import SUM_PRODUCT
+
+Recaller: TypeAlias = Callable[[str, KeyExpression | None], TensorID]
+
+
+@dataclass(frozen=True, slots=True)
+class Cycle:
+    """The loop that a definition is in. `recall` gives a tensor for one read of a member, at a step if it has one."""
+
+    members: Collection[str]
+    positions: Mapping[str, int]
+    recall: Recaller
+
+
+class Variables:
+    def __init__(self, builder: Builder, definition: t.Definition, cycle: Cycle | None = None) -> None:
+        self.builder, self.definition, self.cycle = builder, definition, cycle
+        domains = builder.analysis.domains
+        self.roles = domains.roles[id(definition)]
+        self.axes = {
+            variable: builder.axis(domain, variable.written)
+            for variable, domain in domains.of_variable[id(definition)].items()
+        }
+        self.counter: Held | None = None
+        self.windows: dict[Axis, Read] = {}
+        self._solved: set[Axis] = set()
+
+    def of(self, *terms: object) -> list[Axis]:
+        """The axes of some terms' free variables. The step variable is no axis, but the step's counter."""
+        return [self.axes[variable] for variable in t.free(*terms) if variable != self.roles.step]
+
+    def key(self, key: t.Key) -> KeyExpression:
+        match key:
+            case t.Var():
+                return self.counter if key == self.roles.step and self.counter else self.axes[key]
+            case t.KeyOp(function, arguments):
+                return KeyCall(function, tuple(map(self.key, arguments)))
+            case t.Size(name):
+                whole = self.builder.range(self.builder.axis(self.builder.analysis.domains.of_name[name]))
+                return Held(self.builder.einsum(SUM_PRODUCT, (), [whole]).tensor)
+        assert isinstance(key, Literal)
+        return key
+
+    def index(self, key: t.Key, domain: str) -> KeyExpression:
+        """An index of a read, on an axis of that domain."""
+        if isinstance(key, t.Sliced):
+            first = KeyCall("slice_start", self._slice(key, domain))
+            return KeyCall("+", (first, KeyCall("*", (Literal(key.step), self.key(key.variable)))))
+        if isinstance(key, Literal) and isinstance(key.key, int) and key.key < 0 and not self.builder.is_open(domain):
+            return FromEnd(key.key, self.builder.range(self.builder.axis(domain)).tensor)
+        return self.key(key)
+
+    def _slice(self, key: t.Sliced, domain: str) -> tuple[KeyExpression, ...]:
+        size = FromEnd(0, self.builder.range(self.builder.axis(domain)).tensor)
+        return (
+            size,
+            *(Literal("") if bound is None else self.key(bound) for bound in (key.start, key.stop)),
+            Literal(key.step),
+        )
+
+    def raw(self, read: t.Ref | t.Atom) -> Read:
+        """A read whose terms may be any expressions."""
+        domains = self.builder.analysis.predicates[read.name].domains
+        terms = [self.index(index, domain) for index, domain in zip(read.indices, domains, strict=True)]
+        if self.cycle is None or read.name not in self.cycle.members:
+            return Read(self.builder.named[read.name], tuple(terms))
+        step = terms.pop(self.cycle.positions[read.name]) if self.cycle.positions else None
+        return Read(self.cycle.recall(read.name, step), tuple(terms))
+
+    def moving(self, read: Read) -> dict[int, KeyExpression]:
+        """The terms of a raw read that must be looked up by key."""
+        domains = self.builder.tensors[read.tensor].domains
+        return {
+            position: term
+            for position, term in enumerate(read.terms)
+            if axes_in(term) and not (isinstance(term, Axis) and term.domain == domains[position])
+        }
+
+    def read(self, ref: t.Ref, context: Guard) -> Read:
+        """A read on plain axes, through a `Reindex` if it has index functions."""
+        builder, read = self.builder, self.raw(ref)
+        if not (moving := self.moving(read)):
+            return read
+        axes = axes_in(*moving.values())
+        loose = [
+            axis for axis in axes if axis not in self.windows and (builder.is_open(axis.domain) or axis in self._solved)
+        ]
+        within = [
+            builder.projection(r, axes_in(read)) for r in context.required if not set(loose).isdisjoint(axes_in(r))
+        ]
+        within += [self.range(axis) for axis in axes if axis not in loose]
+        unbound = {variable for variable, axis in self.axes.items() if axis in loose and axis not in axes_in(*within)}
+        for index in ref.indices:
+            unknown = [variable for variable in t.free(index) if variable in unbound]
+            if len(unknown) > 1 or (unknown and not slope(index, unknown[0])):
+                raise _no_range(unknown[0])
+        return builder.emit(nodes.Reindex, axes_in(read), builder.is_relation(read), read, tuple(within))
+
+    def range(self, axis: Axis) -> Read:
+        return self.windows.get(axis) or self.builder.range(axis)
+
+    def ranges(self, axes: Iterable[Axis]) -> tuple[Read, ...]:
+        return tuple(self.range(axis) for axis in axes if axis in self.windows or not self.builder.is_open(axis.domain))
+
+    def windowed(self, axes: Iterable[Axis]) -> Guard:
+        """The guard that keeps some axes to their windows."""
+        return Guard(tuple(self.windows[axis] for axis in axes if axis in self.windows))
+
+    def open_windows(self) -> None:
+        """Give each variable of a computed read its range, those that others wait for first."""
+        waiting = list(self.roles.windowed)
+        while waiting:
+            for variable in waiting:
+                if window := self.window(variable, waiting):
+                    self.windows[self.axes[variable]] = window
+                    self.builder.note_written(window.tensor)
+                    waiting.remove(variable)
+                    break
+            else:
+                break
+        for variable in waiting:
+            if not self.cycle:
+                raise _no_range(variable)
+            self._solved.add(self.axes[variable])  # It follows the entries of the recursion.
+
+    def window(self, variable: t.Var, waiting: Collection[t.Var]) -> Read | None:
+        builder, axis, guard = self.builder, self.axes[variable], t.conjuncts(self.definition.guard)
+        bounds: list[nodes.Bound] = []
+        others: dict[Axis, None] = {}
+        tests = [part for part in guard if isinstance(part, t.Test) and t.free(part) == (variable,)]
+        conditions = [self.key(test.condition) for test in tests if is_upper_bound(test, variable)]
+        for use in self.roles.uses:
+            rest = [other for other in t.free(use.index) if other != variable and other != self.roles.step]
+            domain = builder.analysis.predicates[use.read.name].domains[use.position]
+            if not self._bounds(use, variable, domain) or any(
+                o in waiting or builder.is_open(self.axes[o].domain) for o in rest
+            ):
+                continue
+            if isinstance(use.index, t.Sliced):
+                conditions.append(KeyCall("<", (axis, KeyCall("slice_length", self._slice(use.index, domain)))))
+                continue
+            if builder.is_open(domain):
+                whole = builder.whole(builder.named[use.read.name])
+                extent = builder.projection(whole, axes_in(whole.terms[use.position]))
+            else:
+                extent = builder.range(builder.axis(domain))
+            bounds.append(nodes.Bound(self.key(use.index), extent))
+            others.update(dict.fromkeys(self.axes[other] for other in rest))
+        domains = builder.analysis.domains
+        limits = [domains.of_name[part.domain] for part in guard if isinstance(part, t.In) and part.key == variable]
+        if self.cycle and variable != self.roles.step and axis.domain in domains.bounded:
+            limits.append(axis.domain)
+        bounds += [nodes.Bound(axis, builder.range(builder.axis(domain))) for domain in limits]
+        if not bounds and not conditions:
+            return None
+        return builder.emit(
+            nodes.Window, [axis], True, tuple(bounds), tuple(map(self.range, others)), tuple(conditions)
+        )
+
+    def _bounds(self, use: Use, variable: t.Var, domain: str) -> bool:
+        """Whether a read limits a variable to the keys of that domain."""
+        if variable not in t.free(use.index):
+            return False
+        stepping = variable == self.roles.step
+        if self.cycle and use.read.name in self.cycle.members:
+            fixed = domain in self.builder.analysis.domains.bounded and not self.builder.is_open(domain)
+            return fixed and not stepping and self.cycle.positions.get(use.read.name) != use.position
+        if isinstance(use.read, t.Ref):
+            return True
+        positive = [part.body if isinstance(part, t.Exists) else part for part in t.conjuncts(self.definition.guard)]
+        return stepping and any(use.read is part for part in positive)
+
+
+def _no_range(variable: t.Var) -> ProgramError:
+    name = variable.written
+    return ProgramError(
+        f"nothing tells how far {name} runs",
+        variable.span,
+        f"bound it, as in `if {name} < 3`, or declare the head with `output`",
+    )

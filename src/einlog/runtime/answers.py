@@ -1,0 +1,187 @@
+"""A computed tensor as its user sees it: rows of keys, an array or a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from einlog.data.columns import Keys
+from einlog.data.dictionaries import Floats
+from einlog.data.tensors import Array, Dense, Tensor
+from einlog.diagnostics import EinlogError, missing_extra
+from einlog.ir.axes import Axis
+from einlog.ir.graph import Output, TensorType
+from einlog.kernels.context import Context
+from einlog.kernels.frames import Frame, arrange, listed, resize, take, with_block
+from einlog.kernels.normalise import ranks
+from einlog.kernels.rows import Groups
+from einlog.kernels.views import whole
+
+_ROWS_AT_ONCE = 2**16
+
+
+def _library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise (
+            missing_extra("to_torch", "torch")
+            if name == "torch"
+            else EinlogError(f"{name} is not installed", fix=f"run pip install {name}")
+        ) from None
+
+
+class Answer:
+    """The entries of one tensor or query. It stays in its backend's form until it is read; `len` never unpacks it.
+
+    A row holds the keys and then, unless the answer is Boolean, the value. Rows are sorted by key.
+    """
+
+    def __init__(
+        self, output: Output, described: TensorType, tensor: Tensor, extents: Sequence[int | None], context: Context
+    ) -> None:
+        self.name, self.boolean = output.name, described.boolean
+        self._output, self._extents, self._context = output, extents, context
+        self._axes = [Axis(position, domain=domain) for position, domain in enumerate(described.domains)]
+        self._tensor = Dense(context.arrays.asarray(0.0), ()) if output.total and not tensor.count() else tensor
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        names = self._output.columns
+        if self.boolean:
+            return names
+        return (*(f"{name}_" if name == "value" else name for name in names), "value")
+
+    def __len__(self) -> int:
+        return self._tensor.count()
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        if not self.columns:
+            yield from [()] * len(self)
+            return
+        columns = self._sorted()
+        for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+            yield from zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+
+    def __float__(self) -> float:
+        if self._axes:
+            raise EinlogError(f"{self.name} has indices, so it is not one number", fix="use to_numpy()")
+        if not self.boolean and not len(self) and self._output.role == "query":
+            raise EinlogError(f"{self.name} has no entry", fix="test it with len()")
+        return float(len(self) if self.boolean else self.to_numpy())
+
+    def __repr__(self) -> str:
+        return f"<Answer {self.name}: {len(self):,} {'facts' if self.boolean else 'entries'}; columns {', '.join(self.columns) or 'none'}>"
+
+    def _repr_html_(self) -> str:
+        from einlog.runtime.display import to_html
+
+        return to_html(self)
+
+    def _decoded(self, frame: Frame) -> list[NDArray[Any]]:
+        context, columns = self._context, []
+        for axis in self._axes:
+            domain = context.domains[axis.domain]
+            keys = domain.decode(frame.keys[axis])
+            # Counts become keys as floats; they are shown as the integers that they are.
+            if (
+                isinstance(domain, Floats)
+                and frame.rows == len(self)
+                and (np.abs(keys) < 2**53).all()
+                and (keys == np.floor(keys)).all()
+            ):
+                keys = keys.astype(np.int64)
+            columns.append(keys)
+        return columns if self.boolean else [*columns, context.arrays.to_numpy(frame.values)]
+
+    def _sorted(self) -> list[NDArray[Any]]:
+        frame = listed(whole(self._tensor, self._axes), self._context)
+        order = Groups(ranks(frame, self._axes, self._context), frame.rows).order
+        return self._decoded(take(frame, order, self._context))
+
+    def chunks(self) -> Iterator[list[NDArray[Any]]]:
+        """The rows in parts, one array a column, without building them all at once. Only a small answer is sorted."""
+        if len(self) <= 2**22:
+            yield self._sorted()
+            return
+        for part in self._tensor.chunks():
+            yield self._decoded(listed(whole(part, self._axes), self._context))
+
+    def _shape(self) -> dict[Axis, int]:
+        sizes = {}
+        for axis, extent in zip(self._axes, self._extents, strict=True):
+            size = self._context.domains[axis.domain].size if extent is None else extent
+            if size is None:
+                raise EinlogError(
+                    f"rules compute the keys of {self.name}, so it has no shape", fix="use to_pandas() or to_arrow()"
+                )
+            sizes[axis] = size
+        return sizes
+
+    @property
+    def axes(self) -> tuple[Keys, ...]:
+        """The key at each position of each axis of a real tensor's array."""
+        domains = [self._context.domains[axis.domain] for axis in self._axes]
+        return tuple(
+            domain.decode(np.arange(size)) for domain, size in zip(domains, self._shape().values(), strict=True)
+        )
+
+    def _block(self) -> Array:
+        tensor, sizes = self._tensor, self._shape()
+        if type(tensor) is Dense and tensor.values is not None and tensor.shape == tuple(sizes.values()):
+            return tensor.values
+        context, frame = self._context, whole(tensor, self._axes)
+        frame = with_block(frame, {axis: sizes[axis] for axis in frame.keys}, context)
+        frame = arrange(resize(frame, sizes, context), self._axes, context)
+        return (context.arrays.asarray(np.zeros(frame.shape)) if frame.values is None else frame.values).reshape(
+            frame.shape[1:]
+        )
+
+    def to_numpy(self) -> NDArray[Any]:
+        """A real tensor as an array over its whole domains, with 0 for a missing entry; a relation as rows of keys."""
+        if not self.boolean:
+            array = self._context.arrays.to_numpy(self._block())
+            return array if array.flags.writeable else array.copy()
+        columns = self._sorted()
+        mixed = len({column.dtype for column in columns}) > 1
+        return (
+            np.stack([column.astype(object) if mixed else column for column in columns], 1)
+            if columns
+            else np.zeros((len(self), 0), np.int64)
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.to_numpy(), dtype, copy=copy or None)
+
+    def to_torch(self) -> Any:
+        """As `to_numpy`, keeping the gradient if the run had one."""
+        torch = _library("torch")
+        if self._context.arrays.differentiable and not self.boolean:
+            return self._block()
+        array = self.to_numpy()
+        if array.dtype == object:
+            raise EinlogError(
+                f"{self.name} has keys that a torch tensor cannot hold", fix="use to_pandas() or to_arrow()"
+            )
+        return torch.from_numpy(np.require(array, requirements="C"))
+
+    def to_arrow(self) -> Any:
+        arrow = _library("pyarrow")
+        arrays = [arrow.array(column, arrow.string() if column.dtype == object else None) for column in self._sorted()]
+        return arrow.table(arrays, names=list(self.columns))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def to_pandas(self) -> Any:
+        return _library("pandas").DataFrame(
+            dict(zip(self.columns, self._sorted(), strict=True)), index=range(len(self))
+        )
+
+    def to_polars(self) -> Any:
+        return _library("polars").from_arrow(self.to_arrow())

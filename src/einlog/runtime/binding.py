@@ -1,0 +1,166 @@
+"""Binding: from data to domains, and to the tensors of codes that a run reads."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from einlog.data.columns import Codes, Keys, Listing
+from einlog.data.dictionaries import Dictionary
+from einlog.data.tensors import Dense, Tensor
+from einlog.diagnostics import DataError, ProgramError, did_you_mean
+from einlog.ir.axes import Axis
+from einlog.ir.semirings import BOOLEAN, LOG_SUM_EXP, MAX_SUM, MIN_SUM, SUM_PRODUCT
+from einlog.ir.symbols import Parameter, Rows, Source, SymbolTable
+from einlog.kernels.arrays import ArrayLibrary, NumpyLibrary
+from einlog.kernels.context import Context, Settings
+from einlog.kernels.frames import Frame, to_tensor
+from einlog.kernels.joins import merge_rows
+from einlog.kernels.keys import code_of
+from einlog.runtime.domains import Evidence, settle_domains
+from einlog.runtime.loading import Data
+from einlog.runtime.options import Options
+
+_SEMIRINGS = {
+    "or": BOOLEAN,
+    "sum": SUM_PRODUCT,
+    "avg": SUM_PRODUCT,
+    "max": MAX_SUM,
+    "min": MIN_SUM,
+    "logsumexp": LOG_SUM_EXP,
+}
+_NUMPY = {name: NumpyLibrary(name) for name in ("float32", "float64")}
+_UNLIMITED = Settings(threads=1, memory=2**62)
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    domains: Mapping[str, Dictionary]
+    providers: Mapping[str, Tensor]
+    arrays: ArrayLibrary
+
+
+def choose_library(data: Iterable[Data], options: Options, *, torch: bool = False) -> ArrayLibrary:
+    """PyTorch if it is asked for or any input is its own, else NumPy; float32 if all the inputs that are arrays are."""
+    blocks = [block for block in data if not isinstance(block, Listing) and "float" in str(block.dtype)]
+    narrow = blocks and all(not str(block.dtype).endswith("64") for block in blocks)
+    dtype = options.dtype or ("float32" if narrow else "float64")
+    tensors = (
+        [block for block in blocks if type(block) is not np.ndarray and isinstance(block, sys.modules["torch"].Tensor)]
+        if "torch" in sys.modules
+        else []
+    )
+    if not (torch or tensors or options.device):
+        return _NUMPY[dtype]
+    from einlog.kernels.torch_arrays import TorchLibrary
+
+    return TorchLibrary(np.dtype(dtype), options.device or (str(tensors[0].device) if tensors else "cpu"))
+
+
+def bind(
+    symbols: SymbolTable,
+    data: Mapping[str, Data],
+    domains: Collection[str],
+    wanted: Collection[str],
+    arrays: ArrayLibrary,
+) -> Binding:
+    """Settle some domains from all the data, and make providers of the `wanted` sources that have any."""
+    evidence = {name: Evidence() for name in domains}
+    places: dict[tuple[str, int], int] = {}
+    for name, found in data.items():
+        source = symbols.sources[name]
+        shape = found.shape
+        if shape is not None and len(shape) != len(source.domains):
+            raise DataError(
+                f"{source.predicate} has {len(source.domains)} indices, but its array has {len(shape)}", source.span
+            )
+        for position, domain in enumerate(source.domains):
+            if domain not in evidence:
+                continue
+            where = f"axis {position + 1} of {name.partition('#')[0]}"
+            if shape is not None:
+                evidence[domain].sizes.append((shape[position], where, source.span))
+            if isinstance(found, Listing):
+                places[name, position] = len(evidence[domain].columns)
+                evidence[domain].columns.append(
+                    (found.columns[position], f"column {position + 1} of {found.origin}", source.span)
+                )
+    dictionaries = settle_domains(symbols.domains, evidence)
+    context = Context(dictionaries, {}, arrays, _UNLIMITED)
+    providers = {}
+    for name in (name for name in wanted if name in data):
+        source, found = symbols.sources[name], data[name]
+        if isinstance(found, Listing):
+            keys = [evidence[domain].keys[places[name, position]] for position, domain in enumerate(source.domains)]
+            providers[name] = _from_listing(found, keys, source, symbols.predicates[source.predicate].operator, context)
+        else:
+            providers[name] = from_array(found, symbols.predicates[source.predicate].boolean, arrays)
+    _check_lone_variables(symbols, dictionaries, providers)
+    return Binding(dictionaries, providers, arrays)
+
+
+def from_array(block: Data, boolean: bool, arrays: ArrayLibrary) -> Dense:
+    if boolean:
+        return Dense(None, tuple(block.shape), np.asarray(block > 0))
+    return Dense(arrays.asarray(block), tuple(block.shape))
+
+
+def _codes(listing: Listing, position: int, keys: Keys, source: Source, domain: Dictionary) -> Codes:
+    codes, found = domain.add(keys)
+    rows = listing.columns[position].rows
+    if not found.all():
+        row = int(np.flatnonzero(~(found if rows is None else found[rows]))[0])
+        key = keys[row if rows is None else rows[row]]
+        key = key if isinstance(key, str) else key.item()
+        spans = source.data.spans if isinstance(source.data, Rows) else ()
+        where = f" on line {listing.line(row)} of {listing.origin}" if listing.line else f" of {listing.origin}"
+        fix = did_you_mean(key, map(str, getattr(domain, "keys", ()))) if isinstance(key, str) else None
+        if domain.kind == "float" and domain.size is None:
+            raise DataError(
+                f"the key {key}{where} is too large for {domain.name}, which holds floats",
+                spans[row] if spans else source.span,
+            )
+        raise DataError(
+            f"the key {key!r}{where} is outside {domain.describe()}", spans[row] if spans else source.span, fix
+        )
+    return codes if rows is None else codes[rows]
+
+
+def _from_listing(listing: Listing, keys: list[Keys], source: Source, operator: str, context: Context) -> Tensor:
+    axes = [Axis(position, domain=domain) for position, domain in enumerate(source.domains)]
+    codes = {axis: _codes(listing, axis.id, keys[axis.id], source, context.domains[axis.domain]) for axis in axes}
+    values = None if listing.values is None or operator == "or" else context.arrays.asarray(listing.values)
+    frame = merge_rows(Frame(codes, listing.count, {}, values), axes, _SEMIRINGS[operator], context)
+    if operator == "avg":
+        counts = merge_rows(
+            Frame(codes, listing.count, {}, context.arrays.asarray(np.ones(listing.count))), axes, SUM_PRODUCT, context
+        )
+        frame.values = context.arrays.functions["/"](frame.values, counts.values)
+    return to_tensor(frame, axes, context)
+
+
+def _check_lone_variables(
+    symbols: SymbolTable, domains: Mapping[str, Dictionary], providers: Mapping[str, Tensor]
+) -> None:
+    """`Split(n, train)`, where `train` occurs once and is a key in that column, meant the key."""
+    for variable in symbols.variables:
+        if variable.only_read is None:
+            continue
+        predicate, position = variable.only_read
+        domain = domains.get(symbols.predicates[predicate].domains[position])
+        if domain is None or domain.kind != "string" or (code := code_of(variable.name, domain)) is None:
+            continue
+        sources = [
+            name
+            for name, source in symbols.sources.items()
+            if source.predicate == predicate and not isinstance(source.data, Parameter)
+        ]
+        forms = [providers[name].exchange() for name in sources if name in providers]
+        if any(position in form.keyed and (form.codes[form.keyed.index(position)] == code).any() for form in forms) or (
+            not forms and any(m.written and m.key == variable.name for m in symbols.domains[variable.domain].mentions)
+        ):
+            cause = f"the variable {variable.name} occurs once, and {predicate} has the key {variable.name!r} there"
+            raise ProgramError(cause, variable.span, f'write "{variable.name}" for the key, or _ for any value')

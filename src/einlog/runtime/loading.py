@@ -1,0 +1,135 @@
+"""Each source's data as it comes, before domains are settled: a listing of rows, or an array."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from einlog.data.columns import Column, Listing
+from einlog.diagnostics import DataError, EinlogError, ProgramError, did_you_mean
+from einlog.ir.symbols import File, Grid, Key, Parameter, Rows, Source, Supplied, SymbolTable
+
+Data: TypeAlias = Any
+"""A `Listing`, a NumPy array or a torch tensor."""
+
+
+def key_column(keys: list[Key] | tuple[Key, ...], where: str) -> Column:
+    """Keys from a program's text, which all lie on one axis."""
+    kinds = set(map(type, keys))
+    if str in kinds and len(kinds) > 1:
+        word, number = (next(key for key in keys if isinstance(key, str) == wanted) for wanted in (True, False))
+        raise DataError(
+            f"{where} mixes strings with numbers: {word!r} and {number!r}", fix="write all its keys in quotes, or none"
+        )
+    if kinds == {int, float} and (lossy := [key for key in keys if float(key) != key]):
+        raise DataError(f"{where} mixes floats with {lossy[0]}, which is too large to be one", fix="use integers only")
+    return Column(np.array(keys, object if str in kinds else np.float64 if float in kinds else np.int64))
+
+
+@dataclass(frozen=True, slots=True)
+class Loader:
+    """Files are read relative to `folder`; with none, a program may not touch files at all."""
+
+    symbols: SymbolTable
+    folder: Path | None
+
+    def supplied(self, inputs: Mapping[str, object]) -> dict[str, Data]:
+        """The caller's inputs. A path stands for that file."""
+        if not isinstance(inputs, Mapping):
+            raise EinlogError(
+                f"inputs are given by name, not as a {type(inputs).__name__}", fix='write run({"Edge": rows})'
+            )
+        loaded = {}
+        for name, value in inputs.items():
+            source = self.symbols.sources.get(name)
+            if source is None or not isinstance(source.data, Supplied | Parameter):
+                raise self._not_an_input(name)
+            predicate = self.symbols.predicates[source.predicate]
+            if isinstance(value, str | os.PathLike):
+                value = File(os.fspath(value), "auto", predicate.columns)
+            if isinstance(value, File):
+                loaded[name] = self._file(source, value, Path(value.path))
+            elif (
+                type(value) is np.ndarray
+                and value.dtype.kind == "f"
+                and not predicate.boolean
+                and value.ndim == predicate.arity
+            ):
+                loaded[name] = value
+            else:
+                from einlog.data.frames import read_value
+
+                loaded[name] = read_value(
+                    value, name=name, arity=predicate.arity, boolean=predicate.boolean, variables=predicate.columns
+                )
+        return loaded
+
+    def _not_an_input(self, name: str) -> EinlogError:
+        known = [key for key, source in self.symbols.sources.items() if isinstance(source.data, Supplied | Parameter)]
+        if name in self.symbols.predicates:
+            return DataError(
+                f"{name} is defined by the program, so it cannot be supplied",
+                fix=f"declare it with `input {name}[...]`",
+            )
+        fix = did_you_mean(str(name), known) or (
+            f"its inputs are {', '.join(known[:12])}" if known else "it has no inputs"
+        )
+        return DataError(f"the program has no input called {name}", fix=fix)
+
+    def own(self, source: Source) -> Data | None:
+        """The data that the program itself gives a source."""
+        data = source.data.initial if isinstance(source.data, Parameter) else source.data
+        try:
+            match data:
+                case Grid(shape, values):
+                    return np.array(values, np.float64).reshape(shape)
+                case Rows(keys, values):
+                    columns = tuple(key_column(column, source.predicate) for column in zip(*keys, strict=True))
+                    return Listing(
+                        source.predicate, len(keys), columns, None if values is None else np.array(values, np.float64)
+                    )
+                case File(path):
+                    return self._file(source, data, self.path(path))
+        except EinlogError as error:
+            raise error.at(source.span) from None
+        return None
+
+    def path(self, path: str) -> Path:
+        if self.folder is None:
+            raise ProgramError(
+                f"this program may not touch files, and names {path!r}",
+                fix="pass the data as an input, or allow files=True",
+            )
+        return self.folder / path
+
+    def _file(self, source: Source, file: File, path: Path) -> Data:
+        from einlog.data.files import read_file
+
+        predicate = self.symbols.predicates[source.predicate]
+        return read_file(
+            path,
+            form=file.form,
+            arity=predicate.arity,
+            boolean=predicate.boolean,
+            variables=file.variables,
+            options=dict(file.options),
+        )
+
+    def missing(self, source: Source) -> EinlogError:
+        defined = [
+            name
+            for name in self.symbols.predicates
+            if getattr(self.symbols.sources.get(name), "data", None) != Supplied()
+        ]
+        supply = f'supply it with --input {source.name}=FILE or run({{"{source.name}": ...}})'
+        similar = did_you_mean(source.name, [name for name in defined if name.isidentifier()])
+        return DataError(
+            f"{source.name} is neither defined nor supplied",
+            source.span,
+            f"{similar} If not, {supply}" if similar else f"define it, or {supply}",
+        )

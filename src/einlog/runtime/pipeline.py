@@ -1,0 +1,192 @@
+"""A graph made ready for some outputs: optimised once, planned once for each kind of input, and run."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from einlog.backends.registry import Backends
+from einlog.compiler.passes import optimise
+from einlog.compiler.passes.remove_dead_code import remove_dead_code
+from einlog.compiler.passes.rewriting import output_tensors
+from einlog.diagnostics import EinlogError
+from einlog.ir.axes import Axis
+from einlog.ir.graph import EinsumGraph, Output
+from einlog.ir.instructions import Instruction, Program
+from einlog.ir.nodes import Call, Combine, Input
+from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
+from einlog.ir.statistics import Statistics
+from einlog.ir.symbols import Supplied
+from einlog.ir.traverse import all_nodes, inputs_of, results_of, walk
+from einlog.kernels.context import Context, Registers, Silent
+from einlog.plan.emit import Planner, TensorTypes
+from einlog.plan.route import Router
+from einlog.runtime.binding import Binding
+from einlog.runtime.options import Options
+from einlog.vm.machine import Executable, link
+from einlog.vm.tracing import Event, Observer
+
+_MOST_PLANS = 32
+_SILENT = Silent()
+
+
+def specialise(graph: EinsumGraph, outputs: Sequence[Output], supplied: Collection[str]) -> EinsumGraph:
+    """The part of a graph that some outputs need, with the optional inputs that are not supplied left empty."""
+    absent = {
+        name
+        for name, source in graph.symbols.sources.items()
+        if source.data == Supplied(False) and name not in supplied
+    }
+    nodes = tuple(
+        Combine(
+            node.result,
+            node.output,
+            BOOLEAN if graph.tensors[node.result].boolean else SUM_PRODUCT,
+            (),
+            span=node.span,
+            label=node.label,
+        )
+        if isinstance(node, Input) and node.source in absent
+        else node
+        for node in graph.nodes
+    )
+    return remove_dead_code(replace(graph, nodes=nodes, outputs=tuple(outputs)))
+
+
+class Pipeline:
+    """`sources`, `domains` and `calls` list what a run of the graph needs. It may run in several threads at once."""
+
+    def __init__(self, graph: EinsumGraph, *, passes: bool = True) -> None:
+        self.graph = graph = optimise(graph) if passes else graph
+        self.types, self.backends = TensorTypes(graph.tensors), Backends()
+        every = list(all_nodes(graph.nodes))
+        self.sources = tuple(dict.fromkeys(node.source for node in every if isinstance(node, Input)))
+        self.calls = tuple(node for node in every if isinstance(node, Call))
+        domains = {part.domain: None for part in walk(graph.nodes) if type(part) is Axis}
+        domains |= {
+            name: None for node in every for result in results_of(node) for name in graph.tensors[result].domains
+        }
+        pending = list(domains)
+        while pending:  # The kind of a computed key depends on the domains that it is computed from.
+            fresh = {
+                p.domain: None
+                for p in walk(graph.symbols.domains[pending.pop()].keys)
+                if type(p) is Axis and p.domain not in domains
+            }
+            domains |= fresh
+            pending += fresh
+        self.domains = tuple(domains)
+        self._kept = output_tensors(graph)
+        self._plans: dict[Hashable, Executable] = {}
+
+    def context(self, binding: Binding, options: Options, operators: Mapping[str, object] | None = None) -> Context:
+        progress = options.progress or _SILENT
+        return Context(
+            binding.domains,
+            binding.providers,
+            binding.arrays,
+            options.settings,
+            operators or {},
+            progress=progress,
+            types=self.types,
+        )
+
+    def planner(
+        self,
+        provided: Mapping[str, Statistics],
+        sizes: Mapping[str, int | None],
+        options: Options,
+        differentiable: bool,
+    ) -> Planner:
+        self.backends.require(options.backend)
+        router = Router(self.backends, options.settings, options.backend, options.router, differentiable)
+        return Planner(self.types, sizes, provided, router)
+
+    def _planner(self, context: Context, options: Options) -> Planner:
+        provided = {name: context.providers[name].statistics() for name in self.sources}
+        return self.planner(
+            provided,
+            {name: domain.size for name, domain in context.domains.items()},
+            options,
+            context.arrays.differentiable,
+        )
+
+    def bytecode(self, context: Context, options: Options) -> Program:
+        return self._planner(context, options).program(self.graph.nodes, {}, self._kept)
+
+    def executable(self, context: Context, options: Options) -> Executable:
+        """The plan for inputs like these. Any plan gives the right answer on any input, so like means roughly like."""
+        if options.mode == "interpreted":
+            return Executable((lambda registers, context: self._interpret(registers, context, options),))
+        statistics = [context.providers[name].statistics() for name in self.sources]
+        signature = (
+            tuple(
+                (s.keyed, s.home, int(s.entries).bit_length(), *(int(size).bit_length() for size in s.shape))
+                for s in statistics
+            ),
+            (
+                options.backend,
+                options.mode,
+                options.router,
+                options.memory,
+                options.threads,
+                repr(options.backend_options),
+            ),
+            context.arrays.differentiable,
+        )
+        if options.trace or (found := self._plans.get(signature)) is None:
+            found = self._link(self.bytecode(context, options), self._planner(context, options), options)
+            if not options.trace:
+                self._plans = {**(self._plans if len(self._plans) < _MOST_PLANS else {}), signature: found}
+        return found
+
+    def _link(self, program: Program, planner: Planner, options: Options) -> Executable:
+        def replan(instruction: Instruction, registers: Registers) -> Program:
+            assert instruction.node is not None
+            known = {argument: registers[argument].statistics() for argument in instruction.arguments}
+            return planner.program([instruction.node], known, results_of(instruction.node))
+
+        return link(
+            program,
+            self.backends,
+            replan=None if options.mode == "compiled" else replan,
+            observer=_observer(options.trace),
+        )
+
+    def _interpret(self, registers: Registers, context: Context, options: Options) -> None:
+        """Plan each node when its turn comes, knowing the real sizes of its inputs."""
+        planner = self._planner(context, options)
+        arguments = [inputs_of(node) for node in self.graph.nodes]
+        last_use = {tensor: place for place, tensors in enumerate(arguments) for tensor in tensors}
+        for place, node in enumerate(self.graph.nodes):
+            known = {tensor: registers[tensor].statistics() for tensor in arguments[place]}
+            self._link(planner.program([node], known, results_of(node)), planner, options).run(registers, context)
+            for tensor in arguments[place]:
+                if last_use[tensor] == place and tensor not in self._kept:
+                    del registers[tensor]
+
+
+def execute(executable: Executable, context: Context) -> Registers:
+    """Run a plan, and return the registers that hold its outputs."""
+    registers: Registers = {}
+    with context.cleanup, np.errstate(all="ignore"):
+        try:
+            executable.run(registers, context)
+        except RecursionError:
+            raise EinlogError(
+                "an expression is nested too deeply to run", fix="split it into several equations"
+            ) from None
+    return registers
+
+
+def _observer(trace: bool | Callable[[str], None]) -> Observer | None:
+    def show(event: Event) -> None:
+        if callable(trace):
+            trace(str(event))
+        else:
+            print(event, file=sys.stderr)
+
+    return show if trace else None

@@ -1,0 +1,284 @@
+"""A compiled program, and one run of it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from einlog.analysis import Analysis, analyse
+from einlog.compiler.lower import lower
+from einlog.data.text import read_bytes, read_text
+from einlog.diagnostics import EinlogError, ProgramError, did_you_mean, raise_all
+from einlog.ir.graph import EinsumGraph, Output
+from einlog.ir.symbols import File, Parameter, Supplied
+from einlog.runtime.answers import Answer
+from einlog.runtime.binding import Binding, bind, choose_library
+from einlog.runtime.loading import Data, Loader
+from einlog.runtime.operators import Operators
+from einlog.runtime.options import Options, make_options
+from einlog.runtime.pipeline import Pipeline, execute, specialise
+from einlog.runtime.results import Result, UnknownTensor
+from einlog.syntax import tree
+from einlog.syntax.parser import parse, parse_query
+
+_MOST_PIPELINES = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a program was compiled from. A saved graph has none."""
+
+    statements: tuple[tree.Statement, ...]
+    analysis: Analysis
+    logic: str | Mapping[str, str] | None
+
+
+class Program:
+    """Immutable, and safe to run from several threads at once."""
+
+    def __init__(
+        self,
+        graph: EinsumGraph,
+        *,
+        folder: Path | None = None,
+        operators: Mapping[str, object] | None = None,
+        optimise: bool = True,
+        _origin: Origin | None = None,
+    ) -> None:
+        """A program that runs a graph. It may read and write files only if it has a `folder`, to which paths are relative."""
+        self.graph = graph
+        self._loader, self._passes, self._origin = Loader(graph.symbols, folder), optimise, _origin
+        self._operators = Operators(operators or {})
+        self._named = {output.name: output for output in graph.outputs if output.role in ("tensor", "output")}
+        self._pipelines: dict[object, Pipeline] = {}
+        self._learns = graph.objective is not None or any(
+            isinstance(s.data, Parameter) for s in graph.symbols.sources.values()
+        )
+
+    def __repr__(self) -> str:
+        return f"<Program of {len(self._named)} tensors>"
+
+    def run(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        outputs: Iterable[str] | None = None,
+        queries: Iterable[str] | None = None,
+        **options: Any,
+    ) -> Result:
+        """Compute the program's queries, writes and declared outputs or, if they are named, only the `outputs`.
+
+        `queries` replace the program's own. The options are those of `einlog run`.
+        """
+        if queries is not None:
+            asked = self._asking([parse_query(text) for text in ([queries] if isinstance(queries, str) else queries)])
+            return asked.run(inputs, outputs=outputs, **options)
+        run = Run(self, self._loader.supplied({} if inputs is None else inputs), make_options(options))
+        if self._learns:
+            from einlog.learning.training import train
+
+            run = train(run)
+        result = run.compute(None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs))
+        for output, answer in result._with_role("write"):
+            self._write(output, answer)
+        return result
+
+    def module(self, inputs: Mapping[str, object] | None = None, **options: Any) -> Any:
+        """The program as a `torch.nn.Module`, with some of its inputs fixed."""
+        from einlog.learning import make_module
+
+        return make_module(self, inputs or {}, options)
+
+    def _asking(self, queries: Sequence[tree.Query]) -> Program:
+        """The same program with other queries."""
+        if self._origin is None:
+            names = [query.body.text for query in queries if isinstance(query.body, tree.Name)]
+            if len(names) < len(queries):
+                raise ProgramError(
+                    "a saved graph answers only for whole tensors", fix="ask for a tensor's name, or run its source"
+                )
+            kept = [output for output in self.graph.outputs if output.role != "query"]
+            graph = replace(self.graph, outputs=(*kept, *(replace(self._output(name), role="query") for name in names)))
+            return Program(graph, folder=self._loader.folder, operators=self._operators.supplied, optimise=self._passes)
+        statements = [statement for statement in self._origin.statements if not isinstance(statement, tree.Query)]
+        return build(
+            (*statements, *queries), self._loader.folder, self._operators.supplied, self._origin.logic, self._passes
+        )
+
+    def _output(self, name: str) -> Output:
+        if name not in self._named:
+            raise UnknownTensor(f"the program has no tensor called {name}", fix=did_you_mean(str(name), self._named))
+        return self._named[name]
+
+    def _outputs(self, names: Sequence[str] | None) -> list[Output]:
+        if names is not None:
+            return [self._output(name) for name in names]
+        asked = [output for output in self.graph.outputs if output.role != "tensor"]
+        given = {source.name for source in self.graph.symbols.sources.values() if source.data == Supplied()}
+        return asked or [output for output in self.graph.outputs if output.name not in given]
+
+    def _pipeline(self, names: Sequence[str] | None, supplied: Iterable[str], options: Options) -> Pipeline:
+        key = (None if names is None else tuple(names), frozenset(supplied), options.chaining)
+        if (pipeline := self._pipelines.get(key)) is None:
+            pipeline = Pipeline(specialise(self.graph, self._outputs(names), key[1]), passes=self._passes)
+            self._pipelines = {**(self._pipelines if len(self._pipelines) < _MOST_PIPELINES else {}), key: pipeline}
+        return pipeline
+
+    def _write(self, output: Output, answer: Answer) -> None:
+        from einlog.data.files import holds_array, write_array, write_file
+
+        try:
+            path = self._loader.path(output.name)
+            if not holds_array(path):
+                write_file(path, answer.columns, answer.chunks(), dict(output.options))
+            elif (array := answer.to_numpy()).dtype == object:
+                raise EinlogError(
+                    f"{output.name} cannot hold keys that are strings", fix="write a .csv or .parquet file"
+                )
+            else:
+                write_array(path, str(dict(output.options).get("name", path.stem)), array)
+        except EinlogError as error:
+            raise error.at(output.span) from None
+
+
+@dataclass(slots=True)
+class Run:
+    """A program with its inputs. `data` holds what is loaded so far, by source, and gains each file when it is needed."""
+
+    program: Program
+    data: dict[str, Data]
+    options: Options
+    supplied: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.supplied = frozenset(self.data)
+
+    def load(self, pipeline: Pipeline, *, require: bool = True) -> None:
+        """Load the sources that a pipeline reads, and those whose keys make up its domains."""
+        loader, domains, errors = self.program._loader, set(pipeline.domains), []
+        for name, source in self.program.graph.symbols.sources.items():
+            if name in self.data:
+                continue
+            if isinstance(source.data, Supplied):
+                errors += (
+                    [loader.missing(source)] if require and source.data.required and name in pipeline.sources else []
+                )
+            elif (name in pipeline.sources or not domains.isdisjoint(source.domains)) and (
+                found := loader.own(source)
+            ) is not None:
+                self.data[name] = found
+        raise_all(errors)
+
+    def bind(self, pipeline: Pipeline) -> Binding:
+        self.load(pipeline)
+        sources = self.program.graph.symbols.sources
+        outside = [
+            data
+            for name, data in self.data.items()
+            if name in self.supplied or isinstance(sources[name].data, File | Parameter)
+        ]
+        return bind(
+            self.program.graph.symbols,
+            self.data,
+            pipeline.domains,
+            pipeline.sources,
+            choose_library(outside, self.options),
+        )
+
+    def compute(self, names: Sequence[str] | None) -> Result:
+        pipeline = self.program._pipeline(names, self.supplied, self.options)
+        context = pipeline.context(self.bind(pipeline), self.options, self.program._operators.of(pipeline.calls))
+        registers = execute(pipeline.executable(context, self.options), context)
+        for warning in {(warning.cause, warning.span): warning for warning in context.warnings}.values():
+            warnings.warn(warning, stacklevel=3)
+        return Result(self, pipeline.graph.outputs, registers, context)
+
+
+def build(
+    statements: Sequence[tree.Statement],
+    folder: Path | None,
+    operators: Mapping[str, object],
+    logic: str | Mapping[str, str] | None,
+    optimise: bool,
+) -> Program:
+    try:
+        analysis = analyse(statements, Operators(operators).returns)
+        graph = lower(analysis, logic)
+    except RecursionError:
+        raise ProgramError(
+            "an expression is nested too deeply to compile", fix="split it into several equations"
+        ) from None
+    return Program(
+        graph, folder=folder, operators=operators, optimise=optimise, _origin=Origin(tuple(statements), analysis, logic)
+    )
+
+
+def _warned(program: Program) -> Program:
+    for warning in program._origin.analysis.warnings if program._origin else ():
+        warnings.warn(warning, stacklevel=3)
+    return program
+
+
+def compile(
+    source: str | Iterable[tree.Statement],
+    *,
+    operators: Mapping[str, object] | None = None,
+    files: bool = True,
+    logic: str | Mapping[str, str] | None = None,
+    optimise: bool = True,
+) -> Program:
+    """Compile a program's text, or statements built from formulas.
+
+    With `files=False` it can neither read nor write a file. `logic` names the soft logic of `score`, or maps each of
+    "and", "or", "not", "exists", "forall" and "implies" to its own. `optimise=False` turns the passes off.
+    """
+    statements = (
+        parse(source) if isinstance(source, str) else tuple(source) if isinstance(source, Iterable) else (source,)
+    )
+    if not all(isinstance(statement, tree.Statement) for statement in statements):
+        raise EinlogError(
+            f"compile takes a program's text, not a {type(source).__name__}", fix="for a file, use einlog.load"
+        )
+    return _warned(build(statements, Path() if files else None, operators or {}, logic, optimise))
+
+
+def read_statements(path: Path) -> tuple[tree.Statement, ...]:
+    if path.suffix.lower() == ".dl":
+        from einlog.syntax.souffle import parse_souffle
+
+        return parse_souffle(read_text(path), str(path))
+    return parse(read_text(path), str(path))
+
+
+def is_saved_graph(path: Path) -> bool:
+    """A saved graph is JSON or binary. No program starts with `{`, and none in UTF-8 holds a NUL or fails to decode."""
+    if path.suffix.lower() in (".tl", ".dl"):
+        return False
+    start = read_bytes(path)[:4096]
+    return (
+        start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        or (b"\0" in start and start[:2] not in (b"\xff\xfe", b"\xfe\xff"))
+        or start[:1] == b"\x89"
+    )
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    operators: Mapping[str, object] | None = None,
+    files: bool = True,
+    logic: str | Mapping[str, str] | None = None,
+    optimise: bool = True,
+) -> Program:
+    """Compile a program's file, in Einlog or in Soufflé's dialect, or load a saved graph. The options are `compile`'s."""
+    path = Path(path)
+    folder = path.parent if files else None
+    if is_saved_graph(path):
+        from einlog.ir.serialise import loads
+
+        return Program(loads(read_bytes(path), str(path)), folder=folder, operators=operators, optimise=optimise)
+    return _warned(build(read_statements(path), folder, operators or {}, logic, optimise))

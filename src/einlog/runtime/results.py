@@ -1,0 +1,68 @@
+"""What a run returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from einlog.diagnostics import EinlogError
+from einlog.ir.graph import Output
+from einlog.kernels.context import Context, Registers
+from einlog.runtime.answers import Answer
+
+if TYPE_CHECKING:
+    from einlog.runtime.program import Run
+
+
+class UnknownTensor(EinlogError, KeyError):
+    """Also a `KeyError`, as a mapping's must be."""
+
+
+class Result(Mapping[str, Answer]):
+    """The tensors of a run, by name. One that the run did not need is computed when it is first asked for."""
+
+    def __init__(self, run: Run, outputs: tuple[Output, ...], registers: Registers, context: Context) -> None:
+        self._run, self._outputs, self._registers, self._context = run, outputs, registers, context
+        self._later: dict[str, Answer] = {}
+
+    def _answer(self, output: Output) -> Answer:
+        extents = [None if tensor is None else self._registers[tensor].count() for tensor in output.ranges]
+        described = self._context.types[output.tensor]
+        return Answer(
+            output, described, self._registers[output.tensor], extents or [None] * len(described.domains), self._context
+        )
+
+    def _with_role(self, role: str) -> list[tuple[Output, Answer]]:
+        return [(output, self._answer(output)) for output in self._outputs if output.role == role]
+
+    @cached_property
+    def answers(self) -> tuple[Answer, ...]:
+        """The answer to each of the program's queries, in order."""
+        return tuple(answer for _, answer in self._with_role("query"))
+
+    def __getitem__(self, name: str) -> Answer:
+        for output in self._outputs:
+            if output.name == name and output.role != "write":
+                return self._answer(output)
+        if name not in self._later:
+            self._later[name] = self._run.compute([name])[name]
+        return self._later[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(output.name for output in self._outputs if output.role != "write"))
+
+    def __contains__(self, name: object) -> bool:
+        return any(name == own for own in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return f"<Result of {', '.join(self) or 'nothing'}>"
+
+    def why(self, fact: str, **options: Any) -> Any:
+        """Why a fact holds, or does not, or where an entry's value comes from."""
+        from einlog.runtime.proofs import why
+
+        return why(self._run, fact, **options)
