@@ -73,6 +73,17 @@ def _rule(head: tree.Apply, body: Sequence[Expression]) -> tree.Rule:
     return rewrite(rule, change)
 
 
+def _own_variables(parts: Sequence[Expression], outer: Set[tree.Name]) -> tuple[tree.Name, ...]:
+    """The variables of an aggregate's body that belong neither to the rule around it nor to an aggregate within."""
+    inside = list(walk(tuple(parts)))
+    others = {
+        tree.Name("_"),
+        *outer,
+        *(name for part in inside if type(part) is tree.Reduce for name in part.variables),
+    }
+    return tuple(dict.fromkeys(part for part in inside if type(part) is tree.Name and part not in others))
+
+
 class RuleWriter:
     """`helpers` numbers the relations that stand for ranges, over the whole program."""
 
@@ -187,7 +198,7 @@ class RuleWriter:
         outer, kind, span = {variable.name for variable in goal.outer}, self.kinds[goal.result], goal.span
         parts, inside = self._body(goal.body, outer, context)
         self._require_bound(goal.target, inside)
-        own = tuple(self._name(v) for name, v in variables_in(goal.body).items() if name in inside - outer)
+        own = _own_variables(parts, {self._name(variable) for variable in goal.outer})
 
         def reduced(role: str, name: str, value: Expression) -> Expression:
             reduction = tree.Reduce(name, own, value, _all(parts, span), span=span)
