@@ -12,6 +12,7 @@ from einlog.backends.sparse.spaces import Space
 from einlog.backends.sparse.storage import in_order
 from einlog.backends.sparse.tensors import Compressed, Rows
 from einlog.data.columns import Codes
+from einlog.data.dictionaries import Positions
 from einlog.data.tensors import Dense, Exchange, Tensor
 from einlog.diagnostics import RunError
 from einlog.ir.axes import Axis
@@ -19,11 +20,12 @@ from einlog.ir.expressions import KeyExpression, Literal, Read
 from einlog.ir.nodes import Computed, Einsum
 from einlog.kernels import frames
 from einlog.kernels.context import Context, Registers
-from einlog.kernels.keys import code_of, evaluate
+from einlog.kernels.keys import code_of, encode, evaluate
 from einlog.kernels.rows import unique
 from einlog.kernels.views import stand_in, whole
 
 _WIDEST = 2**31 - 128
+_MOST_TABULATED = 1 << 22
 UNIT = Space(1)
 """The space of the one column that stands in where a relation has none."""
 
@@ -125,6 +127,16 @@ class Scope:
             if (code := self.written_code(computed)) is not None:
                 self.take_in(Exchange.of((np.array([code], np.int64),)), [computed.axis.domain])
 
+    def widen(self, domain: str, margin: int) -> None:
+        """Take in the integers around a domain's keys, which a recursion may go on to compute."""
+        dictionary = self.context.domains[domain]
+        limits = [_limits(tensor, position) for tensor, position in self._columns[domain] if tensor.count()] or [(0, 0)]
+        low, high = min(low for low, _ in limits) - margin, max(high for _, high in limits) + margin
+        if not isinstance(dictionary, Positions) or high - low > _MOST_TABULATED or max(-low, high) > 2**62:
+            raise Unsuited
+        codes, found = dictionary.find(np.arange(low, high + 1))
+        self.take_in(Exchange.of((codes[found],)), [domain])
+
     def largest(self) -> int:
         return max(1, *(tensor.count() for tensor in self._tensors.values()))
 
@@ -183,3 +195,21 @@ class Scope:
         except RunError:
             return None
         return of_keys(space, np.flatnonzero(outcome.keys)) if outcome.faults is None else None
+
+    def tabulated(self, computed: Computed, axis: Axis) -> tuple[Relation, Relation]:
+        """A key computed from one axis, as a relation; and the keys for which it faults or lies outside its space."""
+        source, target = self.space(axis.domain), self.space(computed.axis.domain)
+        if not any(tensor.count() for tensor, _ in self._columns[axis.domain]):
+            raise Unsuited
+        try:
+            codes = {axis: source.decode(np.arange(source.width))}
+            outcome = evaluate(computed.key, codes, self.registers, self.context)
+            outcome = encode(outcome, self.context.domains[computed.axis.domain])
+        except RunError:
+            raise Unsuited from None
+        keys = np.clip(target.encode(outcome.keys), 0, target.width - 1)
+        sound = (target.decode(keys) == outcome.keys) & (True if outcome.faults is None else ~outcome.faults)
+        pairs = np.flatnonzero(sound), keys[sound]
+        table = Relation.estimated((source, target), len(pairs[0]))
+        table.source = lambda order: [in_order([pairs[position] for position in order], table.widths(order))]
+        return table, of_keys(source, np.flatnonzero(~sound))

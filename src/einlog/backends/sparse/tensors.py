@@ -21,7 +21,7 @@ from einlog.ir.statistics import Statistics
 
 
 class Compressed(Tensor):
-    """`indexes` keeps what is derived from the entries, as in the exchange form."""
+    """`indexes` keeps what is derived from the entries. The shape in its statistics is only an upper bound."""
 
     home = "sparse"
 

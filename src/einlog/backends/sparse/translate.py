@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -18,19 +18,29 @@ from einlog.kernels.keys import code_of, constant
 _COMPARISONS = {"<": L.LESS, "<=": L.AT_MOST, "==": L.EQUAL, ">=": L.AT_LEAST, ">": L.GREATER, "!=": L.UNEQUAL}
 
 
+def tabulated_from(computed: Computed) -> Axis | None:
+    """The one axis that a key is computed from, unless the key is just another name for it."""
+    axes = axes_in(computed.key)
+    return axes[0] if len(axes) == 1 and (computed.key != axes[0] or axes[0].domain != computed.axis.domain) else None
+
+
 def translate(
-    node: Einsum, scope: Scope, inner: Mapping[int, Relation]
+    node: Einsum, scope: Scope, inner: Mapping[int, Relation], escapes: list[Rule] | None = None
 ) -> tuple[Rule, tuple[Axis, ...], Einsum | None]:
     """The rule that does as much of an einsum as rules can, and the axes of its head.
 
     If anything is left, it comes third, as an einsum that lacks only its one operand: the rule's result.
+    Given `escapes`, arithmetic on one axis becomes a table, and the list gains a rule that has no facts if that table
+    was enough.
     """
-    body = _Body(scope, inner)
+    body = _Body(scope, inner, escapes is not None)
     for read in positive_reads(node):
         body.add_positive(read)
     computed = tuple(part for part in node.computed if not body.add_computed(part))
     negated = tuple(read for read in node.guard.negated if not body.add_negated(read))
     conditions = tuple(part for part in node.guard.conditions if not body.add_condition(part))
+    if escapes is not None:
+        escapes += body.escapes()
     if not (computed or negated or conditions):
         return body.finish(node.output), node.output, None
     needed = axes_in(*node.output, *negated, *conditions, *(part.key for part in computed))
@@ -41,8 +51,9 @@ def translate(
 class _Body:
     """A rule being put together. A constant becomes a variable that a relation of one key binds."""
 
-    def __init__(self, scope: Scope, inner: Mapping[int, Relation]) -> None:
-        self.scope, self.inner = scope, inner
+    def __init__(self, scope: Scope, inner: Mapping[int, Relation], tabulates: bool) -> None:
+        self.scope, self.inner, self.tabulates = scope, inner, tabulates
+        self._tables: list[tuple[Atom, Atom]] = []
         self.variables: dict[Axis, int] = {}
         self.positive: list[Atom] = []
         self.negated: list[Atom] = []
@@ -88,7 +99,19 @@ class _Body:
             self.variables[axis] = self.variables[key]
         elif (code := self.scope.written_code(computed)) is not None:
             self.variables[axis] = self._bound_by(self.scope.single(axis.domain, code))
+        elif self.tabulates and (source := tabulated_from(computed)) and source in self.variables:
+            table, outside = self.scope.tabulated(computed, source)
+            self.variables[axis] = next(self._fresh)
+            self.positive.append(Atom(table, (self.variables[source], self.variables[axis])))
+            self._tables.append((self.positive[-1], Atom(outside, (self.variables[source],))))
         return axis in self.variables
+
+    def escapes(self) -> Iterator[Rule]:
+        """For each table, the keys that it lacks although the first atom to bind them, with its filters, has them."""
+        for table, outside in self._tables:
+            binder = next(atom for atom in self.positive if outside.variables <= atom.variables)
+            atoms = [atom for atom in self.positive if atom is not table and atom.variables <= binder.variables]
+            yield Rule(tuple(outside.variables), (*atoms, outside))
 
     def add_negated(self, read: Read) -> bool:
         known: dict[int, int] = {}
