@@ -1,10 +1,11 @@
-"""All marginals under new evidence, beside pyAgrum's LazyPropagation. Needs `pip install pyagrum`; prints Markdown.
+"""All marginals under new evidence, beside pyAgrum's LazyPropagation. Needs pyagrum and threadpoolctl.
 
     python benchmarks/networks.py [NAME...]
 
 Each query observes five variables, in states drawn from the network, and no two are alike. Both libraries keep one
-engine for each network, use their default threads, and hand over every marginal as numbers. The first query includes
-compilation but not reading the file. Every answer is compared, with room for pyAgrum's single-precision tables.
+engine for each network and hand over every marginal as numbers. Both run on one thread, since pyAgrum's threads can
+slow it many times over. The first query includes compilation but not reading the file. Every answer is compared, with
+room for the rounding of pyAgrum's tables.
 """
 
 import gzip
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import pandas
 import pyagrum
+from threadpoolctl import threadpool_limits
 
 from einlog.graphical import Network, load_network
 
@@ -126,4 +128,6 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    pyagrum.setNumberOfThreads(1)
+    with threadpool_limits(1):
+        main(sys.argv[1:])

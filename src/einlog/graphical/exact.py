@@ -22,7 +22,7 @@ from einlog.kernels.context import Context, show_bytes
 T = TypeVar("T")
 
 _CHUNK_BYTES = 2**25
-_CHUNK_ROWS = (4, 16, 64, 256)
+_CHUNK_ROWS = (4, 16, 64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,9 @@ class Exact:
                 return use(self.compiled(LOG_SUM_EXP, rows, beliefs))
 
     def total(self, evidence: Reals, semiring: Semiring) -> Any:
-        """The semiring's sum over all assignments, for one set of evidence and with no rescaling."""
+        """The semiring's sum over all assignments, for one set of evidence."""
+        if semiring is SUM_PRODUCT:
+            return np.exp(self.sums(evidence, False)[0])
         weights, add = self.weights(evidence), np.maximum if semiring is BOOLEAN else ADD[semiring.add]
         with np.errstate(all="ignore"):
             code, zero = self.compiled(semiring, None, False), encode(np.zeros(1), semiring)

@@ -99,7 +99,10 @@ def _admitted(relation: _Relation, codes: Indices) -> Flags:
 
 
 def _join(relations: Sequence[_Relation], sizes: Sequence[int], limit: float) -> list[Indices] | None:
-    """The modes that all three admit, as each one's codes. Any two of them cover the clique."""
+    """The modes that all three admit, as each one's codes. Any two of them cover the clique.
+
+    It is `None` if joining two would give more than `limit` pairs, or the third is not expected to leave half as many.
+    """
     clique = tuple(sorted({variable for relation in relations for variable in relation.scope}))
     cells = prod(sizes[variable] for variable in clique)
     if cells <= _ENUMERATED:
@@ -110,7 +113,8 @@ def _join(relations: Sequence[_Relation], sizes: Sequence[int], limit: float) ->
     else:
         density = [relation.count / relation.cells for relation in relations]
         x, y, z = min(permutations(range(3)), key=lambda each: density[each[0]] * density[each[1]])
-        if max(real(cells) * density[x] * density[y], relations[x].count, relations[y].count) > limit:
+        pairs = real(cells) * density[x] * density[y]
+        if max(pairs, 2 * pairs * density[z], relations[x].count, relations[y].count) > limit:
             return None
         joined = _join_pair(relations[x], relations[y], relations[z].scope, sizes, limit)
         if joined is None:

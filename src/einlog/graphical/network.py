@@ -230,6 +230,8 @@ class Network:
             from einlog.graphical.evidence_files import read_evidence
 
             return read_evidence(self._model, Path(evidence))
+        if getattr(evidence, "ndim", None) == 1 and hasattr(evidence, "dropna"):  # One row of a pandas frame.
+            return dict(evidence.dropna())
         return {} if evidence is None else evidence if isinstance(evidence, Mapping) else rows_of(self._model, evidence)
 
     def _evidence(self, evidence: Evidence) -> tuple[Reals, Rows | None]:

@@ -40,7 +40,7 @@ class Tree:
         return self.levels[0][0]
 
     def shape(self, scope: Iterable[int]) -> tuple[int, ...]:
-        return tuple(self.sizes[variable] for variable in scope)
+        return tuple(map(self.sizes.__getitem__, scope))
 
     def cells(self, node: int) -> int:
         return prod(self.shape(self.scopes[node]))
@@ -69,7 +69,7 @@ class _Growing:
         self.heights = [0] * len(leaves)
         self.children: dict[int, tuple[int, int]] = {}
         self._uses = Counter(variable for scope in leaves for variable in scope)
-        self._cells = cache(lambda scope: real(prod(sizes[variable] for variable in scope)))
+        self._cells = cache(lambda scope: real(prod(map(sizes.__getitem__, scope))))
 
     def join(self, a: int, b: int) -> int:
         shared = self.scopes[a] & self.scopes[b]

@@ -10,9 +10,10 @@ from math import inf, prod
 
 from einlog.graphical.model import Scope
 
-_STEPS_A_CELL = 0.03
+_STEPS_A_CELL = 0.004
 """Restarts go on until they have taken this many steps for each cell of the best cliques."""
 _MOST_STEPS = 1_500_000
+_BEYOND_REPAIR = 2**56
 _HOPELESS = 2**160
 
 
@@ -67,9 +68,11 @@ def _eliminations(graph: _Graph, sizes: Sequence[int], trial: int) -> Iterator[t
     """Each vertex in turn, with the cells of its clique. Trials differ in their score, and later by noise."""
     noise, spread = random.Random(trial).random, 0.0 if trial < 3 else 0.15 * (1 + trial % 4)
 
+    size_of = sizes.__getitem__
+
     def cells(vertex: int) -> int:
         others = graph.neighbours[vertex]
-        return _HOPELESS if len(others) > 160 else min(_HOPELESS, sizes[vertex] * prod(sizes[u] for u in others))
+        return _HOPELESS if len(others) > 160 else min(_HOPELESS, sizes[vertex] * prod(map(size_of, others)))
 
     def score(vertex: int) -> tuple[float, int, int]:
         fill, size = graph.fill[vertex], cells(vertex)
@@ -112,6 +115,6 @@ def elimination_orders(scopes: Iterable[Scope], sizes: Sequence[int]) -> list[li
             found.append((total, order))
             best = min(best, total)
         steps += graph.steps + 20
-        if steps > min(_MOST_STEPS, best * _STEPS_A_CELL):
+        if steps > min(_MOST_STEPS, best * _STEPS_A_CELL) or (trial >= 2 and best > _BEYOND_REPAIR):
             break
     return [order for total, order in sorted(dict(found).items()) if total <= 2 * best][:4]
