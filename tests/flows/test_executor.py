@@ -161,6 +161,13 @@ def test_the_pool_is_bounded():
     assert Runtime(functions={"f": occupy}, workers=3).run(flow, [[0] * 5] * 5) == ((True,) * 5,) * 5
 
 
+def test_threads_are_reused_and_outlive_the_run():
+    flow = flows.repeat(5, f)
+    threads = Runtime(functions={"f": lambda seen: [*seen, threading.current_thread()]}).run(flow, [])
+    assert len(set(threads)) < 5
+    assert threads[0].is_alive()
+
+
 def test_no_error_is_lost_and_none_is_repeated():
     @trace
     def flow(value):

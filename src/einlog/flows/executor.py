@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from einlog.diagnostics import EinlogError, RunError, SeveralErrors
+from einlog.flows import workers
 from einlog.flows.places import Place
 from einlog.flows.records import Record, from_python
 from einlog.operators.operator import brief, describe_call, failure
@@ -194,10 +194,12 @@ def blocking(function: Callable[[Any], object], name: str, place: Place) -> Body
                     outcome.set_result(from_python(function(argument)))
                 except BaseException as error:
                     outcome.set_exception(error)
+
+            def report() -> None:
                 with contextlib.suppress(RuntimeError):  # The run may have ended without this call.
                     loop.call_soon_threadsafe(finished.set)
 
-            threading.Thread(target=work, name=f"einlog {name}", daemon=True).start()
+            workers.start(work, report)
             try:
                 await asyncio.wait_for(finished.wait(), frame.run.timeout)
             except TimeoutError:
