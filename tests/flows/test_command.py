@@ -25,6 +25,7 @@ def invoke(tmp_path):
     [
         (flows.prompt_template("<{x}>"), ["é"], "<é>"),
         (flows.prompt_template("<{x}>"), [""], "<>"),
+        (flows.program("R(B), R(A)\nN = R(x)", ["R", "N"]), [], '{"R": [["A"], ["B"]], "N": [[2.0]]}'),
         (flows.parallel_map(flows.regex_partial_match("a")), ["a", "b"], "[true, false]"),
         (
             flows.trace(lambda: {"a": np.array([np.inf, 1]), "b": pa.table({"x": [1]})}),

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from einlog.data.columns import Key
-from einlog.diagnostics import RunError
+from einlog.diagnostics import ProgramError, RunError, did_you_mean
 from einlog.flows.checker import Static
 from einlog.flows.records import Record, expect_record
+from einlog.ir.symbols import File
 from einlog.syntax.literals import write_string
 
 if TYPE_CHECKING:
@@ -47,7 +48,13 @@ def explain(static: Static) -> Callable[[object], str]:
 
 def _program_and_relation(static: Static) -> tuple[Program, str]:
     source, name = static.parts(2, 2)
-    return _compile(source, [name.text()]), name.text()
+    relation = name.text()
+    compiled = _compile(source, [relation])
+    if not compiled.graph.symbols.predicates[relation].boolean:
+        raise ProgramError(
+            f"{relation} is not a relation", fix=f"add a rule that compares {relation}, and name its head"
+        )
+    return compiled, relation
 
 
 def _compile(static: Static, outputs: Sequence[str]) -> Program:
@@ -56,10 +63,23 @@ def _compile(static: Static, outputs: Sequence[str]) -> Program:
 
     source = static.constant()
     if isinstance(source, str):
-        return compile(source, operators=static.runtime.functions, files=False)
+        source = compile(source, operators=static.runtime.functions, files=False)
+        _refuse_files(source)
     if not isinstance(source, Program):
         raise static.wrong("a program's text")
+    tensors = source.graph.symbols.predicates
+    for name in outputs:
+        if name not in tensors:
+            raise ProgramError(f"the program has no tensor {name!r}", fix=did_you_mean(name, tensors))
     return source
+
+
+def _refuse_files(compiled: Program) -> None:
+    """`files=False` stops a file only when a run needs it. A flow's faults are due before anything runs."""
+    spans = [source.span for source in compiled.graph.symbols.sources.values() if isinstance(source.data, File)]
+    spans += [output.span for output in compiled.graph.outputs if output.role == "write"]
+    if spans:
+        raise ProgramError("a flow's program cannot read or write a file", spans[0], "pass the data as an input")
 
 
 def _inputs(argument: object) -> dict[str, Any]:
