@@ -1,10 +1,12 @@
 """Results that stay compressed: reading them, and handing them to further nodes."""
 
+import copy
+
 import numpy as np
 import pytest
 from sparse.building import BACKEND, World, assert_same, axes, entries, table
 
-from einlog.backends.sparse import storage, tensors
+from einlog.backends.sparse import einsums, storage, tensors
 from einlog.backends.sparse.tensors import Compressed
 from einlog.data.tensors import Dense, Exchange
 from einlog.ir.expressions import Read
@@ -75,3 +77,27 @@ def test_only_a_matrix_product_is_made_linear(rule):
     tuned = world.solve([rule], True)["P"]
     assert "rounds of joins" in world.action
     assert_same(tuned, world.solve([rule], False)["P"])
+
+
+@pytest.mark.parametrize("semiring", [MIN_SUM, SUM_PRODUCT, BOOLEAN], ids=lambda semiring: semiring.name)
+def test_values_are_projected_a_chunk_at_a_time(semiring, monkeypatch):
+    def run(tuned):
+        world = World({"D": make("distances", 1, tuned), "V": table(np.arange(0, 150, 2), 1, np.arange(75))})
+        if tuned:
+            monkeypatch.setattr(world.registers[ord("D")], "exchange", None)
+        return world.derive("Rx <- Dxy Vy", tuned, semiring)
+
+    for module in (storage, tensors, einsums):
+        monkeypatch.setattr(module, "CHUNK", 20)
+    assert_same(run(True), run(False))
+
+
+def test_a_copy_outlives_the_memory_of_the_original():
+    world = World({"E": table(graph(), 2)})
+    result, expected = world.derive("Rxz <- Exy Eyz", True), world.derive("Rxz <- Exy Eyz", False)
+    copied, edges = copy.deepcopy((result, world.registers[ord("E")]))
+    assert world.registers[ord("E")].indexes["tries"]
+    del world, result
+    assert not edges.indexes["tries"]
+    assert type(copied) is Exchange
+    assert_same(copied, expected)

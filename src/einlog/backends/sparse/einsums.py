@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,20 +13,23 @@ from einlog.backends.sparse.crew import Crew
 from einlog.backends.sparse.engine import Engine
 from einlog.backends.sparse.rules import Rule
 from einlog.backends.sparse.scope import Scope, Unsuited, positive_reads
+from einlog.backends.sparse.storage import CHUNK
 from einlog.backends.sparse.tensors import Compressed
 from einlog.backends.sparse.translate import translate
 from einlog.data.tensors import Dense, Exchange, Tensor
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import KeyCall, Read, axes_in
+from einlog.ir.expressions import KeyCall, Read, TensorID, axes_in
 from einlog.ir.nodes import Combine, Einsum
 from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
+from einlog.ir.traverse import walk
 from einlog.kernels import general
 from einlog.kernels.combine import unite
 from einlog.kernels.context import Context, Registers
-from einlog.kernels.frames import to_tensor
+from einlog.kernels.frames import Frame, to_tensor
 from einlog.kernels.views import whole
 
 _PARTIAL = -20
+_CHUNKS_WORTH_IT = 16
 
 
 def _rearranged(read: Read, output: Sequence[Axis], registers: Registers) -> Tensor | None:
@@ -37,13 +41,26 @@ def _rearranged(read: Read, output: Sequence[Axis], registers: Registers) -> Ten
     return tensor if positions == sorted(positions) else tensor.permuted(positions)
 
 
-def _finish(
-    rest: Einsum, axes: tuple[Axis, ...], parts: Iterable[Tensor], registers: Registers, context: Context
-) -> Tensor:
-    """Apply what rules cannot, such as arithmetic, to a join's result, a chunk at a time."""
-    kernel = general.prepare(replace(rest, operands=(Read(_PARTIAL, axes),)))
-    results = [whole(kernel({**registers, _PARTIAL: part}, context), rest.output) for part in parts]
-    return to_tensor(unite(results, rest.output, rest.semiring, context), rest.output, context)
+def _by_chunks(node: Einsum, tensor: TensorID, registers: Registers, context: Context) -> Tensor:
+    """Run the general kernel on each chunk of a tensor that the einsum reads once, and add up the results."""
+    kernel, output = general.prepare(node), node.output
+    results: list[Frame] = []
+    for part in registers[tensor].chunks():
+        results.append(whole(kernel({**registers, tensor: part}, context), output))
+        if sum(frame.cells for frame in results[1:]) > 2 * results[0].cells + CHUNK:
+            results = [unite(results, output, node.semiring, context)]
+    return to_tensor(unite(results, output, node.semiring, context), output, context)
+
+
+def _projected_by_chunks(node: Einsum, registers: Registers, context: Context) -> Tensor:
+    """Any einsum that projects a large compressed tensor, without unpacking all of it at once."""
+    uses = Counter(part.tensor for part in walk(node) if isinstance(part, Read))
+    for read in positive_reads(node):
+        tensor, axes = registers[read.tensor], axes_in(read)
+        large = isinstance(tensor, Compressed) and tensor.count() > _CHUNKS_WORTH_IT * CHUNK and context.memo is None
+        if large and uses[read.tensor] == 1 and axes == read.terms and not set(axes) <= set(node.output):
+            return _by_chunks(node, read.tensor, registers, context)
+    raise Unsuited
 
 
 def _join(node: Einsum, registers: Registers, context: Context) -> Tensor:
@@ -57,7 +74,8 @@ def _join(node: Einsum, registers: Registers, context: Context) -> Tensor:
         engine = Engine(crew, scope.unit)
         result = scope.tensor(engine.derive(rule))
     if rest is not None:
-        result = _finish(rest, axes, result.chunks(), registers, context)
+        rest = replace(rest, operands=(Read(_PARTIAL, axes),))
+        result = _by_chunks(rest, _PARTIAL, {**registers, _PARTIAL: result}, context)
     context.action = f"{engine.joins} joins on rows" if engine.joins != 1 else "a join on rows"
     return result
 
@@ -129,4 +147,11 @@ def attempt(node: Einsum | Combine, registers: Registers, context: Context) -> T
         relations = all(context.types[read.tensor].boolean for read in node.operands)
         if node.semiring == SUM_PRODUCT and len(node.output) <= 1 and relations:
             return _count(node, registers, context)
+    with suppress(Unsuited):
+        if isinstance(node, Einsum):
+            return _projected_by_chunks(node, registers, context)
+    for read in node.operands if isinstance(node, Combine) else positive_reads(node):
+        tensor = registers[read.tensor]
+        if isinstance(tensor, Compressed) and all(isinstance(term, Axis) for term in read.terms):
+            context.reserve(8.0 * (tensor.rank + 1) * tensor.count(), f"a table of {tensor.count():,} rows")
     return None

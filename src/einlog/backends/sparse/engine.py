@@ -46,7 +46,7 @@ class Engine:
             return
         if relation.tries:
             # The columns of a trie with the same last one can be copied a row at a time.
-            known = max(relation.tries, key=lambda columns: columns[-1] == order[-1])
+            known = max(list(relation.tries), key=lambda columns: columns[-1] == order[-1])
             self._write(copy_rule(relation), known, trie, order)
             return
         assert relation.source is not None
@@ -83,7 +83,7 @@ class Engine:
 
     def unite(self, relations: Sequence[Relation]) -> Relation:
         largest = max(relations, key=lambda relation: relation.count)
-        order = next(iter(largest.tries), tuple(range(len(largest.spaces))))
+        order = next(iter(list(largest.tries)), tuple(range(len(largest.spaces))))
         trie = Trie(self.crew, largest.widths(order))
         for relation in relations:
             self.add(relation, trie, order)

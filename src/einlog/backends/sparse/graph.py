@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from einlog.backends.sparse.carried import Gate, Move, Recursion
 from einlog.backends.sparse.native import layout as L
+from einlog.backends.sparse.numbering import Numbering
 from einlog.backends.sparse.scope import Unsuited, listed, positive_reads
 from einlog.data.columns import Codes
 from einlog.data.dictionaries import Positions
@@ -23,7 +24,6 @@ from einlog.ir.graph import TensorType
 from einlog.ir.nodes import Einsum
 from einlog.ir.semirings import BOOLEAN
 from einlog.kernels.context import Context, Registers
-from einlog.kernels.rows import Groups
 
 Evaluate: TypeAlias = Callable[[Einsum, Registers, Context], Tensor]
 Reals: TypeAlias = NDArray[np.float64]
@@ -58,14 +58,6 @@ class Graph:
     seed_nodes: Codes
     seed_values: Reals | None
     cells: list[list[Cells]]
-
-
-def _stack(parts: Sequence[tuple[Sequence[Codes], int]]) -> tuple[Groups, list[Codes]]:
-    """Number the distinct rows of some tables, each given with its length, and return every table's numbers."""
-    columns = [np.concatenate(column) for column in zip(*(table for table, _ in parts), strict=True)]
-    lengths = [rows for _, rows in parts]
-    groups = Groups(columns, sum(lengths))
-    return groups, np.split(groups.of_row, np.cumsum(lengths)[:-1])
 
 
 def _values(tables: Sequence[Exchange], context: Context) -> Reals:
@@ -125,7 +117,17 @@ class _Builder:
             table = self.table(node, (Exchange.of((np.arange(size),)), (loose[0],)))
         return table if node.semiring.multiply == "+" else Exchange(table.keyed, table.codes, table.rows)
 
-    def cells(self, gate: Gate, lanes: Groups, nodes: Groups, offset: int) -> Cells:
+    def cells(self, gate: Gate, lanes: Numbering, nodes: Numbering, offset: int) -> Cells:
+        """A read of just the lane and the state is looked up, and anything else joined with the lanes and nodes."""
+        if gate.state and [Counter(read.terms) for read in gate.reads] == [Counter((*gate.lanes, *gate.state))]:
+            [read], found = gate.reads, []
+            if self.registers[read.tensor].count() > _EDGES_ANYWAY + _EDGES_AN_ENTRY * (self.seeds + nodes.count):
+                raise Unsuited  # Rounds read a dense filter as bit rows, without unpacking it.
+            table = listed(self.registers[read.tensor], self.context)
+            for numbering, axes in ((lanes, gate.lanes), (nodes, gate.state)):
+                found.append(numbering.find([table.codes[read.terms.index(axis)] for axis in axes], table.rows))
+            known = found[0][1] & found[1][1]
+            return Cells(gate, found[0][0][known], found[1][0][known] + offset)
         extra = [(Exchange.of((np.arange(lanes.count), *lanes.keys)), (_LANE, *gate.lanes))]
         if gate.state:
             extra.append((Exchange.of((np.arange(nodes.count), *nodes.keys)), (_NODE, *gate.state)))
@@ -141,10 +143,17 @@ def build_graph(
     context: Context,
     evaluate: Evaluate,
 ) -> Graph:
+    if _BYTES_AN_EDGE * sum(tensor.count() for tensor in so_far) > 2 * context.settings.memory:
+        raise Unsuited
     moves, seeds = recursion.moves, [listed(tensor, context) for tensor in so_far]
     builder = _Builder(registers, context, evaluate, sum(table.rows for table in seeds))
-    edges = [builder.edges(move) for move in moves]
-    lanes, seed_lanes = _stack(
+    edges, rows = [], builder.seeds
+    for move in moves:
+        edges.append(builder.edges(move))
+        rows += edges[-1].rows
+        if _BYTES_AN_EDGE * rows > 2 * context.settings.memory:
+            raise Unsuited
+    lanes = Numbering(
         [
             ([table.codes[at] for at in carried], table.rows)
             for table, carried in zip(seeds, recursion.carried, strict=True)
@@ -160,8 +169,9 @@ def build_graph(
         for member, axes in ((move.source, move.before), (move.target, move.after)):
             ends.append((member, len(parts[member])))
             parts[member].append(([table.codes[move.edges.output.index(axis)] for axis in axes], table.rows))
-    states, numbers = zip(*map(_stack, parts), strict=True)
-    offsets = [0, *np.cumsum([groups.count for groups in states]).tolist()]
+    states = [Numbering(tables) for tables in parts]
+    numbers = [numbering.numbers for numbering in states]
+    offsets = [0, *np.cumsum([numbering.count for numbering in states]).tolist()]
     sources, targets = (
         np.concatenate([numbers[member][part] + offsets[member] for member, part in ends[side::2]]) for side in (0, 1)
     )
@@ -173,13 +183,13 @@ def build_graph(
     return Graph(
         lanes=lanes.keys,
         lane_count=lanes.count,
-        states=[groups.keys for groups in states],
+        states=[numbering.keys for numbering in states],
         offsets=offsets,
         sources=sources,
         targets=targets,
         moves=np.repeat(np.arange(len(moves)), [table.rows for table in edges]),
         weights=_values(edges, context) if weighted else None,
-        seed_lanes=np.concatenate(seed_lanes),
+        seed_lanes=np.concatenate(lanes.numbers),
         seed_nodes=np.concatenate([each[0] + offset for each, offset in zip(numbers, offsets, strict=False)]),
         seed_values=_values(seeds, context) if weighted else None,
         cells=[[cells(move, gate) for gate in move.gates] for move in moves],

@@ -73,8 +73,7 @@ def lay_out(
         fields |= {L.TARGET: target.address, **_output(written, len(order))}
     else:
         fields |= {L.TARGET: address(target), L.MODE: L.BY_COUNT, L.FLUSH: -1, L.DEEPEST: 0, L.OWNER: 0}
-    product = fields[L.MODE] == L.BY_SUM and _is_product(*lists[-2:])
-    fields[L.SPAN] = (rule.spaces[order[-1]].width + 63) // 64 if product else 0
+    fields[L.PRODUCT] = fields[L.MODE] == L.BY_SUM and _is_product(*lists[-2:])
     words = [0] * (L.PLAN_SIZE + L.LEVEL_SIZE * len(order))
     for field, items in ((L.HEAD, written), (L.ROOTS, [trie.root for trie in tries])):
         fields[field] = len(words)

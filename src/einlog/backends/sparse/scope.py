@@ -9,7 +9,7 @@ import numpy as np
 
 from einlog.backends.sparse.rules import Order, Relation
 from einlog.backends.sparse.spaces import Space
-from einlog.backends.sparse.storage import in_order
+from einlog.backends.sparse.storage import Tries, in_order
 from einlog.backends.sparse.tensors import Compressed, Rows
 from einlog.data.columns import Codes
 from einlog.data.dictionaries import Positions
@@ -161,7 +161,7 @@ class Scope:
 
             distinct = tuple(_distinct(tensor, position, space) for position, space in enumerate(spaces))
             # Where keys are codes, a trie serves any later node too.
-            tries = tensor.indexes.setdefault("tries", {}) if all(space.codes is None for space in spaces) else {}
+            tries = tensor.indexes.setdefault("tries", Tries()) if all(space.codes is None for space in spaces) else {}
             self._relations[given, spaces] = Relation(spaces, tensor.count(), distinct, source, tries)
         return self._relations[given, spaces]
 

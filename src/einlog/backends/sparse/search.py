@@ -57,8 +57,8 @@ class _Search:
         seed_nodes = self.ranks[graph.seed_nodes]
         nearest = np.zeros(graph.lane_count, np.int64)
         np.maximum.at(nearest, graph.seed_lanes, seed_nodes)
-        self.lane_order = _grouped(nearest, self.nodes)[1]
-        self.lane_ranks = _inverse(self.lane_order)
+        lane_order = _grouped(nearest, self.nodes)[1]
+        self.lanes, self.lane_ranks = [codes[lane_order] for codes in graph.lanes], _inverse(lane_order)
         seed_lanes = self.lane_ranks[graph.seed_lanes]
         self.batches = graph.lane_count if sign else (graph.lane_count + 63) // 64
 
@@ -72,6 +72,7 @@ class _Search:
             L.SEED_STARTS: seed_starts,
             L.SEED_NODES: seed_nodes[seeds],
             L.OWNERS: self.owners,
+            L.UNRANKED: _inverse(self.ranks).astype(np.int32),
             L.TILES: np.zeros((self.batches, L.TILE_SIZE), np.int64),
         }
         self.mask_size = 0
@@ -82,7 +83,7 @@ class _Search:
             if self.mask_size:
                 self.fields[L.EDGE_DATA] = graph.moves[edges]
         negative = bool(sign and (self.fields[L.EDGE_DATA] < 0).any())
-        sizes = {L.NODES: self.nodes, L.BATCHES: self.batches, L.NEGATIVE: negative}
+        sizes = {L.NODES: self.nodes, L.BATCHES: self.batches, L.MEMBERS: len(graph.states), L.NEGATIVE: negative}
         self.record = fill(np.zeros(L.SEARCH_SIZE, np.int64), {**self.fields, **sizes})
 
     def _gates(self) -> Fields:
@@ -110,6 +111,7 @@ class _Search:
             L.REACHED: np.empty(nodes, np.int32),
             L.DIRTY: np.zeros(nodes // 64 + 8, np.int64),
             L.DIRTY_MARKS: np.zeros(nodes // 4096 + 8, np.int64),
+            L.PLACES: np.zeros(len(self.graph.states) + 8, np.int64),
             L.TALLY: np.zeros(len(self.graph.states) + 8, np.int64),
         }
         if not self.sign:
@@ -122,14 +124,9 @@ class _Search:
         }
 
     def labels(self, member: int, carried: Sequence[int]) -> Labels:
-        graph, nodes = self.graph, {}
-        ranks = self.ranks[graph.offsets[member] : graph.offsets[member + 1]]
-        others = (at for at in range(len(carried) + len(graph.states[member])) if at not in carried)
-        for position, codes in zip(others, graph.states[member], strict=True):
-            nodes[position] = np.zeros(self.nodes, np.int64)
-            nodes[position][ranks] = codes
-        lanes = {position: codes[self.lane_order] for position, codes in zip(carried, graph.lanes, strict=True)}
-        return Labels(lanes, nodes, self.owners == member)
+        states, own = self.graph.states[member], range(*self.graph.offsets[member : member + 2])
+        others = (position for position in range(len(carried) + len(states)) if position not in carried)
+        return Labels(dict(zip(carried, self.lanes, strict=True)), dict(zip(others, states, strict=True)), own)
 
 
 def solve_by_search(
@@ -145,9 +142,11 @@ def solve_by_search(
     with Crew(context, label_of(node)) as crew:
         graph = build_graph(recursion, so_far, bool(sign), registers, context, evaluate)
         nodes, gates = graph.offsets[-1], sum(map(len, graph.cells))
-        if nodes > _MOST_NODES:
+        size = 8.0 * (8 * len(graph.sources) + nodes * (8 + crew.threads * (3 + gates)))
+        # Rounds index each relation once, where a graph repeats it for every rule.
+        if nodes > _MOST_NODES or (not sign and size > context.settings.memory / 2):
             raise Unsuited
-        crew.reserve(8.0 * (8 * len(graph.sources) + nodes * (8 + len(so_far) + crew.threads * (3 + gates))))
+        crew.reserve(size)
         search, heaps = _Search(graph, sign), Heaps(crew)
         scratch = [search.scratch() for _ in range(max(1, min(crew.threads, search.batches)))]
         searchers = [

@@ -96,3 +96,10 @@ class Trie:
             out = np.empty((arity, room), np.int64)
             if found := library.call(L.UNPACK, self.address, address(state), address(out), room, address(spare)):
                 yield out[:, :found]
+
+
+class Tries(dict[tuple[int, ...], Trie]):
+    """A tensor's tries, by the order of their columns. A copy of the tensor gets none, since they hold addresses."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Tries, ()

@@ -14,7 +14,7 @@ from einlog.backends.sparse.crew import Words, address, fill
 from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.native import library
 from einlog.backends.sparse.spaces import Space
-from einlog.backends.sparse.storage import CHUNK, Heaps, Trie
+from einlog.backends.sparse.storage import CHUNK, Heaps, Trie, Tries
 from einlog.data.columns import Codes
 from einlog.data.tensors import Exchange, Tensor
 from einlog.ir.statistics import Statistics
@@ -40,6 +40,11 @@ class Compressed(Tensor):
     @abstractmethod
     def _parts(self, position: int = -1, code: int = 0) -> Iterator[Exchange]:
         """The entries, or those with one code at one position."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is in the exchange form, since this one's memory is reached by address."""
+        whole = self.exchange()
+        return Exchange.of, (whole.codes, whole.values)
 
     def count(self) -> int:
         return self._entries
@@ -87,7 +92,7 @@ class Rows(Compressed):
         super().__init__(len(order), trie.count())
         self.trie, self.order, self.spaces = trie, order, tuple(spaces)
         if all(space.codes is None for space in spaces):
-            self.indexes["tries"] = {order: trie}
+            self.indexes["tries"] = Tries({order: trie})
 
     def limits(self, position: int) -> tuple[int, int]:
         return self.spaces[position].limits()
@@ -116,11 +121,11 @@ class Reached:
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """The codes, by position, that the lanes and the nodes stand for, and which nodes are one tensor's."""
+    """The codes, by position, that the lanes and a tensor's `own` nodes stand for."""
 
     lanes: Mapping[int, Codes]
     nodes: Mapping[int, Codes]
-    own: NDArray[np.bool_]
+    own: range
 
 
 class Tiles(Compressed):
@@ -132,7 +137,7 @@ class Tiles(Compressed):
 
     def limits(self, position: int) -> tuple[int, int]:
         labels = self._labels
-        codes = labels.lanes[position] if position in labels.lanes else labels.nodes[position][labels.own]
+        codes = labels.lanes[position] if position in labels.lanes else labels.nodes[position]
         return int(codes.min()), int(codes.max())
 
     def permuted(self, positions: Sequence[int]) -> Tiles:
@@ -145,23 +150,32 @@ class Tiles(Compressed):
     def runs(self, position: int) -> Iterator[Exchange]:
         return self._parts(by_lane=self.dtype is None and position in self._labels.nodes)
 
-    def _wanted(self, position: int, code: int) -> tuple[Words, NDArray[np.int32]]:
-        labels, lanes = self._labels, np.full(len(self._reached.tiles), -1, np.int64)
-        if position in labels.lanes:
-            chosen, lanes = np.flatnonzero(labels.lanes[position] == code), np.zeros_like(lanes)
-            if self.dtype is None:
-                np.bitwise_or.at(lanes, chosen >> 6, 1 << (chosen & 63))
-            else:
-                lanes[chosen] = 1
-        nodes = labels.own & (labels.nodes[position] == code) if position in labels.nodes else labels.own
-        return lanes, nodes.astype(np.int32)
+    def _wanted_lanes(self, position: int, code: int) -> Words:
+        if position not in self._labels.lanes:
+            return np.full(len(self._reached.tiles), -1, np.int64)
+        chosen, lanes = (
+            np.flatnonzero(self._labels.lanes[position] == code),
+            np.zeros(len(self._reached.tiles), np.int64),
+        )
+        if self.dtype is None:
+            np.bitwise_or.at(lanes, chosen >> 6, 1 << (chosen & 63))
+        else:
+            lanes[chosen] = 1
+        return lanes
 
     def _parts(self, position: int = -1, code: int = 0, by_lane: bool = False) -> Iterator[Exchange]:
         reached, labels, room = self._reached, self._labels, min(self._entries, CHUNK) + 64
-        wanted_lanes, wanted_nodes = self._wanted(position, code)
-        state = fill(np.zeros(L.SPREAD_SIZE, np.int64), {L.BATCH_END: len(reached.tiles), L.VALUED: bool(reached.sign)})
-        fill(state, {L.SPREAD_TILES: reached.tiles, L.WANTED_LANES: wanted_lanes, L.WANTED_NODES: wanted_nodes})
-        state[L.BY_LANE] = by_lane
+        fields: dict[int, int | NDArray[Any]] = {
+            L.SPREAD_TILES: reached.tiles,
+            L.BATCH_END: len(reached.tiles),
+            L.FIRST_NODE: labels.own.start,
+            L.END_NODE: labels.own.stop,
+            L.WANTED_LANES: self._wanted_lanes(position, code),
+            L.WANTED_NODES: (labels.nodes[position] == code).astype(np.int32) if position in labels.nodes else 0,
+            L.BY_LANE: by_lane,
+            L.VALUED: bool(reached.sign),
+        }
+        state = fill(np.zeros(L.SPREAD_SIZE, np.int64), fields)
         out = np.empty((3, room), np.int64)
         while found := library.call(L.SPREAD, address(state), address(out), room):
             lanes, nodes, words = out[:, :found]

@@ -11,14 +11,14 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from einlog.backends.sparse.native import layout as L
-from einlog.backends.sparse.native.columns import load, unpack
+from einlog.backends.sparse.native.columns import load, spread, unpack
 from einlog.backends.sparse.native.distances import relax
 from einlog.backends.sparse.native.graphs import group, rank
 from einlog.backends.sparse.native.heaps import release
 from einlog.backends.sparse.native.joins import end_phase, run_phase, run_rounds
 from einlog.backends.sparse.native.library import ENTRY, host, sealed
 from einlog.backends.sparse.native.machine import kernel
-from einlog.backends.sparse.native.sweeps import spread, sweep
+from einlog.backends.sparse.native.sweeps import sweep
 from einlog.backends.sparse.native.tries import seal
 
 

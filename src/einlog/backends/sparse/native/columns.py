@@ -1,9 +1,9 @@
-"""From columns of keys to a trie, and back."""
+"""From columns of keys to a trie, and back to columns from a trie or from tiles."""
 
 from __future__ import annotations
 
 from einlog.backends.sparse.native import layout as L
-from einlog.backends.sparse.native.machine import kernel, keys, lowest_bit, words
+from einlog.backends.sparse.native.machine import kernel, keys, lowest_bit, popcount, words
 from einlog.backends.sparse.native.rows import list_keys, search
 from einlog.backends.sparse.native.sums import add_keys, clear_sum, view_sum
 from einlog.backends.sparse.native.tries import add_fact, add_row, child, owner_of
@@ -108,4 +108,49 @@ def unpack(trie: int, state: int, out: int, room: int, spare: int) -> int:
             s[4 + 2 * depth] = key
             s[5 + 2 * depth], s[6 + 2 * depth] = child(row, 0 if depth else trie, key), -1
             s[0] += 1
+    return count
+
+
+@kernel
+def _is_dense(lanes: int, count: int) -> int:
+    entries = 0
+    for index in range(count):
+        entries += popcount(words(lanes)[index])
+    return entries > 8 * count
+
+
+@kernel
+def spread(state: int, out: int, room: int) -> int:
+    """Write a member's next entries as columns of `room` words, of lanes, nodes and values, and return how many."""
+    s, count = words(state), 0
+    lanes, nodes, values = words(out), words(out + 8 * room), words(out + 16 * room)
+    wanted_nodes, valued, first = s[L.WANTED_NODES], s[L.VALUED], s[L.FIRST_NODE]
+    while s[L.BATCH] < s[L.BATCH_END]:
+        batch = s[L.BATCH]
+        tile, wanted = words(s[L.SPREAD_TILES] + 8 * L.TILE_SIZE * batch), words(s[L.WANTED_LANES])[batch]
+        listed, held, size = tile[L.TILE_NODES], tile[L.TILE_WORDS], tile[L.TILE_COUNT] if wanted else 0
+        start, end = search(listed, 0, size, first), search(listed, 0, size, s[L.END_NODE])
+        if s[L.BY_LANE] and s[L.PASSES] == 0 and s[L.INDEX] == 0 and _is_dense(held + 8 * start, end - start):
+            s[L.PASSES] = wanted
+        if s[L.PASSES]:
+            wanted = s[L.PASSES] & -s[L.PASSES]
+        for index in range(max(start, s[L.INDEX]), end):
+            if count + 64 > room:
+                s[L.INDEX] = index
+                return count
+            node, word = keys(listed)[index] - first, words(held)[index]
+            if wanted_nodes and keys(wanted_nodes)[node] == 0:
+                continue
+            if valued:
+                lanes[count], nodes[count], values[count] = batch, node, word
+                count += 1
+                continue
+            word &= wanted
+            while word:
+                lanes[count], nodes[count] = (batch << 6) + lowest_bit(word), node
+                count += 1
+                word &= word - 1
+        s[L.INDEX] = 0
+        s[L.PASSES] &= s[L.PASSES] - 1
+        s[L.BATCH] += s[L.PASSES] == 0
     return count

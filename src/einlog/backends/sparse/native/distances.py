@@ -138,6 +138,4 @@ def relax(control: int, search: int, searcher: int) -> int:
         if count < 0:
             return -count
         keep_tile(search, searcher, lane, count, _INFINITY_BITS)
-        for index in range(count):
-            words(s[L.TALLY])[keys(g[L.OWNERS])[keys(s[L.REACHED])[index]]] += 1
     return 0

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from einlog.backends.sparse.native import layout as L
-from einlog.backends.sparse.native.heaps import allocate
-from einlog.backends.sparse.native.machine import kernel, keys, leading_zeros, lowest_bit, words
+from einlog.backends.sparse.native.heaps import allocate, zero
+from einlog.backends.sparse.native.machine import kernel, keys, leading_zeros, lowest_bit, popcount, words
 
 
 @kernel
@@ -80,15 +80,28 @@ def take(dirty: int, marks: int, count: int, at: int, forwards: int) -> int:
 
 @kernel
 def keep_tile(search: int, searcher: int, batch: int, count: int, blank: int) -> int:
-    """Move the words of the nodes reached into the batch's tile, leaving `blank`. Return the words, or 0."""
-    s = words(searcher)
+    """Move the words of the nodes reached into the batch's tile, leaving `blank`, and add them to the tally.
+
+    A tile has the nodes' numbers from before they were ranked, and each member's together.
+    """
+    g, s = words(search), words(searcher)
     data = allocate(s[L.SEARCH_HEAP], 12 * count + 8)
-    if data:
-        held, reached, nodes = words(s[L.HELD]), keys(s[L.REACHED]), keys(data + 8 * count)
-        for index in range(count):
-            node = reached[index]
-            nodes[index], words(data)[index] = node, held[node]
-            held[node] = blank
-        tile = words(words(search)[L.TILES] + 8 * L.TILE_SIZE * batch)
-        tile[L.TILE_COUNT], tile[L.TILE_NODES], tile[L.TILE_WORDS] = count, data + 8 * count, data
-    return data
+    if data == 0:
+        return 0
+    held, reached, nodes = words(s[L.HELD]), keys(s[L.REACHED]), keys(data + 8 * count)
+    owners, places, tally = keys(g[L.OWNERS]), words(s[L.PLACES]), words(s[L.TALLY])
+    zero(s[L.PLACES], g[L.MEMBERS] + 1)
+    for index in range(count if g[L.MEMBERS] > 1 else 0):
+        places[owners[reached[index]] + 1] += 1
+    for member in range(g[L.MEMBERS]):
+        places[member + 1] += places[member]
+    for index in range(count):
+        node = reached[index]
+        member = owners[node] if g[L.MEMBERS] > 1 else 0
+        nodes[places[member]], words(data)[places[member]] = keys(g[L.UNRANKED])[node], held[node]
+        places[member] += 1
+        tally[member] += 1 if blank else popcount(held[node])
+        held[node] = blank
+    tile = words(g[L.TILES] + 8 * L.TILE_SIZE * batch)
+    tile[L.TILE_COUNT], tile[L.TILE_NODES], tile[L.TILE_WORDS] = count, data + 8 * count, data
+    return 0

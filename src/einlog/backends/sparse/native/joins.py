@@ -112,10 +112,8 @@ def join(plan: int, worker: int) -> int:
             if words(row)[L.HIGH]:
                 listed = f[L.KEYS]
                 list_keys(row, listed)
-            if depth == last - 1 and depth != owner and 0 < p[L.SPAN] <= 2 * words(row)[L.COUNT]:
-                work += add_children(
-                    worker, plan + 8 * words(level)[L.DESCENTS], listed, words(row)[L.COUNT], p[L.SPAN]
-                )
+            if depth == last - 1 and depth != owner and p[L.PRODUCT]:
+                work += add_children(worker, plan + 8 * words(level)[L.DESCENTS], listed, words(row)[L.COUNT])
                 depth -= 1
                 continue
             f[L.AT], f[L.STOP_AT] = listed, listed + 4 * words(row)[L.COUNT]

@@ -37,8 +37,8 @@ FRAME_SIZE = ROW_SIZE + 4
 # A plan binds LEVELS variables in turn. HEAD, ROOTS and STEPS are offsets into the plan: of the level of each column
 # of the TARGET, of each cursor's first row, and of the levels. The first REQUIRED roots are those of positive atoms.
 # Threads share the keys of the level OWNER. DEEPEST is the last level in the head, and a sum is emitted before the
-# level FLUSH moves on. Where the last two levels are a plain matrix product, SPAN is the width of its rows in words.
-LEVELS, TARGET, MODE, OWNER, DEEPEST, FLUSH, SPAN, HEAD, ROOTS, ROOT_COUNT, REQUIRED, STEPS = range(12)
+# level FLUSH moves on. PRODUCT says that the last two levels are a plain matrix product.
+LEVELS, TARGET, MODE, OWNER, DEEPEST, FLUSH, PRODUCT, HEAD, ROOTS, ROOT_COUNT, REQUIRED, STEPS = range(12)
 PLAN_SIZE = 12
 # How the last level is written: a key at a time, as a row, as a row added to the sum, or as its count.
 BY_KEY, BY_ROW, BY_SUM, BY_COUNT = range(4)
@@ -53,11 +53,12 @@ LESS, AT_MOST, EQUAL, AT_LEAST, GREATER, UNEQUAL = range(6)
 PLAN_COUNT, EMPTY_COUNT, PLANS = range(3)
 
 # A search of a graph, from many lanes. Edges, seeds and gate cells are grouped: each *_STARTS gives the offsets.
+# OWNERS gives each node's member, and UNRANKED its number in a tile. NEGATIVE says that some weight is.
 (
     NODES, BATCHES, EDGE_STARTS, EDGE_TARGETS, EDGE_DATA, SEED_STARTS, SEED_NODES, SEED_DATA,
-    CELL_STARTS, CELLS, CELL_BITS, GATE_STARTS, GATES, OWNERS, NEGATIVE, TILES,
-) = range(16)  # fmt: skip
-SEARCH_SIZE = 16
+    CELL_STARTS, CELLS, CELL_BITS, GATE_STARTS, GATES, MEMBERS, OWNERS, UNRANKED, NEGATIVE, TILES,
+) = range(18)  # fmt: skip
+SEARCH_SIZE = 18
 
 # A gate masks the lanes that may cross an edge, by a word for its source, for its target, or for every node alike.
 GATE_OFFSET, GATE_SIDE, GATE_FLIP = range(3)
@@ -65,14 +66,16 @@ GATE_SIZE = 3
 AT_SOURCE, AT_TARGET, ANYWHERE = range(3)
 
 # A searcher's private state.
-SEARCH_HEAP, HELD, REACHED, DIRTY, DIRTY_MARKS, MASKS, TALLY, QUEUE, PARENTS, STAMPS = range(10)
+SEARCH_HEAP, HELD, REACHED, DIRTY, DIRTY_MARKS, MASKS, TALLY, PLACES, QUEUE, PARENTS, STAMPS = range(11)
 SEARCHER_SIZE = 16
 
 # A tile is what one batch of lanes reached: TILE_COUNT nodes, and a word for each, of lanes or a distance.
 TILE_COUNT, TILE_NODES, TILE_WORDS = range(3)
 TILE_SIZE = 3
 
-# How far the listing of some tiles has come, and what it wants: a word of lanes for each batch, a flag for each node.
+# How far the listing of some tiles has come, and what it wants: a word of lanes for each batch, any flags of nodes.
 # With BY_LANE, a dense tile is listed a lane at a time, and PASSES holds the batch's lanes that are still to come.
-SPREAD_TILES, BATCH, INDEX, PASSES, BATCH_END, WANTED_LANES, WANTED_NODES, BY_LANE, VALUED = range(9)
-SPREAD_SIZE = 9
+SPREAD_TILES, BATCH, INDEX, PASSES, BATCH_END, FIRST_NODE, END_NODE, WANTED_LANES, WANTED_NODES, BY_LANE, VALUED = (
+    range(11)
+)
+SPREAD_SIZE = 11

@@ -56,22 +56,32 @@ def add_to_sum(worker: int, row: int) -> int:
 
 
 @kernel
-def add_children(worker: int, descent: int, listed: int, count: int, span: int) -> int:
-    """Add to the sum the row under each of so many keys that marking all its `span` words at once costs less."""
+def add_children(worker: int, descent: int, listed: int, count: int) -> int:
+    """Add the row under each of some keys, and return the work done. Words are marked after, all at once if close."""
     w, step = words(worker), words(descent)
     parent, trie, bits = words(w[L.CURSORS])[step[0]], step[2], words(w[L.SUM])
-    _widen(worker, 0, span)
-    _mark_words(w[L.MARKS], 0, span)
+    least, most, added = 1 << 40, -1, 0
     for at in range(count):
         row = child(parent, trie, keys(listed)[at])
-        r = words(row)
-        if r[L.HIGH]:
+        members, size = keys(words(row)[L.DATA]), words(row)[L.COUNT]
+        if words(row)[L.HIGH]:
             add_to_sum(worker, row)
+            continue
+        least, most, added = min(least, members[0]), max(most, members[size - 1]), added + size
+        for index in range(size):
+            bits[members[index] >> 6] |= 1 << (members[index] & 63)
+    if added:
+        low, high = least >> 6, (most >> 6) + 1
+        _widen(worker, low, high)
+        if high - low <= 4 * added:
+            _mark_words(w[L.MARKS], low, high)
         else:
-            members = keys(r[L.DATA])
-            for index in range(r[L.COUNT]):
-                bits[members[index] >> 6] |= 1 << (members[index] & 63)
-    return count
+            for at in range(count):
+                r = words(child(parent, trie, keys(listed)[at]))
+                for index in range(0 if r[L.HIGH] else r[L.COUNT]):
+                    word = keys(r[L.DATA])[index] >> 6
+                    words(w[L.MARKS])[word >> 6] |= 1 << (word & 63)
+    return count + added // 8
 
 
 @kernel

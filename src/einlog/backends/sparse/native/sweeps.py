@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.native.graphs import keep_tile, mark, take
-from einlog.backends.sparse.native.machine import fetch_add, kernel, keys, lowest_bit, poll, popcount, words
+from einlog.backends.sparse.native.machine import fetch_add, kernel, keys, poll, words
 
 
 @kernel
@@ -72,52 +72,5 @@ def sweep(control: int, search: int, searcher: int) -> int:
         count = _sweep_batch(search, searcher, batch, stop)
         for index in range(starts[batch], starts[batch + 1]):
             masks[cells[index]] = 0
-        tile = keep_tile(search, searcher, batch, count, 0)
-        for index in range(count if tile else 0):
-            words(s[L.TALLY])[keys(g[L.OWNERS])[keys(s[L.REACHED])[index]]] += popcount(words(tile)[index])
+        keep_tile(search, searcher, batch, count, 0)
     return 0
-
-
-@kernel
-def _is_dense(tile: int) -> int:
-    t, entries = words(tile), 0
-    for index in range(t[L.TILE_COUNT]):
-        entries += popcount(words(t[L.TILE_WORDS])[index])
-    dense: int = entries > 8 * t[L.TILE_COUNT]
-    return dense
-
-
-@kernel
-def spread(state: int, out: int, room: int) -> int:
-    """Write the next entries of some tiles as columns of `room` words, lanes, nodes and values; return how many."""
-    s, count = words(state), 0
-    lanes, nodes, values = words(out), words(out + 8 * room), words(out + 16 * room)
-    wanted_nodes, valued = keys(s[L.WANTED_NODES]), s[L.VALUED]
-    while s[L.BATCH] < s[L.BATCH_END]:
-        batch = s[L.BATCH]
-        tile, wanted = s[L.SPREAD_TILES] + 8 * L.TILE_SIZE * batch, words(s[L.WANTED_LANES])[batch]
-        if s[L.BY_LANE] and wanted and s[L.PASSES] == 0 and s[L.INDEX] == 0 and _is_dense(tile):
-            s[L.PASSES] = wanted
-        if s[L.PASSES]:
-            wanted = s[L.PASSES] & -s[L.PASSES]
-        tile_nodes, tile_words = keys(words(tile)[L.TILE_NODES]), words(words(tile)[L.TILE_WORDS])
-        for index in range(s[L.INDEX], words(tile)[L.TILE_COUNT] if wanted else 0):
-            if count + 64 > room:
-                s[L.INDEX] = index
-                return count
-            node, word = tile_nodes[index], tile_words[index]
-            if wanted_nodes[node] == 0:
-                continue
-            if valued:
-                lanes[count], nodes[count], values[count] = batch, node, word
-                count += 1
-                continue
-            word &= wanted
-            while word:
-                lanes[count], nodes[count] = (batch << 6) + lowest_bit(word), node
-                count += 1
-                word &= word - 1
-        s[L.INDEX] = 0
-        s[L.PASSES] &= s[L.PASSES] - 1
-        s[L.BATCH] += s[L.PASSES] == 0
-    return count
