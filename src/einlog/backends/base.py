@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, TypeAlias
 
 from einlog.data.tensors import Tensor
+from einlog.ir.instructions import Instruction, Program
 from einlog.ir.nodes import Fixpoint, Member, Node, Simple
 from einlog.ir.statistics import Statistics
 from einlog.kernels.context import Context, Kernel, Registers, Settings
@@ -14,6 +16,17 @@ from einlog.kernels.context import Context, Kernel, Registers, Settings
 
 class Declined(Exception):
     """Raised by a kernel that cannot take the tensors it was handed. The machine gives them to the sparse backend."""
+
+
+Shortcut: TypeAlias = Callable[[Registers, Context], Tensor | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Fusion:
+    """Instructions whose last result one kernel computes at once. Where it gives `None`, they run one by one."""
+
+    shortcut: Shortcut
+    members: Program
 
 
 class Accumulator(Protocol):
@@ -45,6 +58,10 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self, node: Simple) -> Kernel:
         """Do once what does not depend on the data. The kernel may be called many times, from several threads."""
+
+    def fuse(self, program: Program) -> Sequence[Instruction | Fusion]:
+        """The same program, with the instructions that one kernel can replace gathered into fusions."""
+        return program.instructions
 
     def accumulator(self, member: Member, context: Context) -> Accumulator:
         """An empty accumulator, for a fixpoint that was routed here."""

@@ -6,30 +6,28 @@ from pathlib import Path
 
 import click
 
+from einlog.cli.options import program_argument
+
 
 @click.command()
-@click.argument("program")
+@program_argument
 @click.option("--of", "of", metavar="SCALAR", help="What to differentiate. The default is the program's objective.")
 @click.option(
     "--wrt", multiple=True, metavar="TENSOR", help="A tensor to differentiate by. The default is every parameter."
 )
-def grad(program: str, of: str | None, wrt: tuple[str, ...]) -> None:
+def grad(program: Path, of: str | None, wrt: tuple[str, ...]) -> None:
     """Print a gradient as an Einlog program.
 
     The output is PROGRAM without its queries and objective, then equations for GradW, for each W, and their queries.
     """
     from einlog.analysis import analyse
-    from einlog.data.text import read_utf8
+    from einlog.data.text import read_text
     from einlog.ir.symbols import Parameter
-    from einlog.learning.gradient import gradient_program
-    from einlog.operators.registry import resolve_operators
+    from einlog.learning.gradient import gradient_program, with_variable_scalars
+    from einlog.runtime.operators import Operators
     from einlog.syntax.parser import parse
 
-    def returns(name: str) -> str | None:
-        operator = resolve_operators({}, [name]).get(name)
-        return operator and operator.returns
-
-    statements = parse(read_utf8(Path(program)).decode(), program)
+    statements, returns = parse(read_text(program), str(program)), Operators({}).returns
     analysis = analyse(statements, returns)
     of = of or (analysis.objective.target if analysis.objective else None)
     wrt = wrt or tuple(name for name, source in analysis.sources.items() if isinstance(source.data, Parameter))
@@ -37,4 +35,5 @@ def grad(program: str, of: str | None, wrt: tuple[str, ...]) -> None:
         raise click.UsageError("the program has no objective, so say what to differentiate with --of")
     if not wrt:
         raise click.UsageError("the program declares no parameter, so name a tensor with --wrt")
-    click.echo(gradient_program(statements, analysis, of, wrt), nl=False)
+    varied = with_variable_scalars(statements, analysis, wrt)
+    click.echo(gradient_program(varied, analyse(varied, returns), of, wrt), nl=False)

@@ -68,9 +68,8 @@ def _match(left: Frame, right: Frame, context: Context) -> tuple[Codes | None, C
     """The rows of each side that pair up, and how many pairs there are. `None` is every row once, in order."""
     shared = [axis for axis in left.keys if axis in right.keys]
     mine, theirs = [left.keys[axis] for axis in shared], [right.keys[axis] for axis in shared]
-    if shared and len(shared) == len(right.keys) and all(a is b for a, b in zip(mine, theirs, strict=True)):
-        if len(shared) == len(left.keys):
-            return None, None, left.rows
+    if 0 < len(shared) == len(right.keys) == len(left.keys) and all(a is b for a, b in zip(mine, theirs, strict=True)):
+        return None, None, left.rows
 
     def pairs() -> tuple[Codes | None, Codes | None, int]:
         if not right.keys and right.rows == 1:

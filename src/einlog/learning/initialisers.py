@@ -26,6 +26,10 @@ def initial_values(source: Source, shape: tuple[int, ...], graph: EinsumGraph, s
                 return np.zeros(shape)
             limit = sqrt(6 / max(1, _fans(source, shape, graph)))
             return generator.uniform(-limit, limit, shape)
+        case "normal", ():
+            return np.asarray(generator.normal(0, 1, shape))
+        case "uniform", ():
+            return np.asarray(generator.uniform(0, 1, shape))
         case "normal", (mean, deviation) if deviation >= 0:
             return np.asarray(generator.normal(mean, deviation, shape))
         case "uniform", (low, high) if low <= high:

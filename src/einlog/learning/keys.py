@@ -25,11 +25,11 @@ class AxisKeys:
     keys: Sequence[Key]
 
     @classmethod
-    def of(cls, dictionary: Dictionary) -> AxisKeys:
+    def of(cls, domain: str, dictionary: Dictionary) -> AxisKeys:
         assert dictionary.size is not None
         if isinstance(dictionary, Positions):
-            return cls(dictionary.name, range(dictionary.size))
-        return cls(dictionary.name, dictionary.decode(np.arange(dictionary.size)).tolist())
+            return cls(domain, range(dictionary.size))
+        return cls(domain, dictionary.decode(np.arange(dictionary.size)).tolist())
 
 
 Layouts = Mapping[str, tuple[AxisKeys, ...]]

@@ -73,7 +73,7 @@ class Options:
 
 
 DEFAULT_OPTIONS = Options()
-TRAINING_OPTIONS: tuple[str, ...] = ("checkpoint", "resume", "plot")
+TRAINING_OPTIONS: tuple[str, ...] = ("checkpoint", "plot")
 
 
 def make_options(given: Mapping[str, Any]) -> Options:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from time import perf_counter
 from typing import TypeAlias
 
-from einlog.backends.base import Backend, Declined
+from einlog.backends.base import Backend, Declined, Fusion
 from einlog.diagnostics import EinlogError, RunError
 from einlog.ir.instructions import Instruction, OpCode, Program
 from einlog.ir.nodes import Fixpoint, Operation, Step
 from einlog.kernels.context import Context, OverBudget, Registers
 from einlog.vm.fixpoints import run_fixpoint
 from einlog.vm.steps import run_steps
-from einlog.vm.tracing import Observer, observed
+from einlog.vm.tracing import Event, Observer, observed
 
 Action: TypeAlias = Callable[[Registers, Context], None]
 Replanner: TypeAlias = Callable[[Instruction, Registers], Program]
@@ -39,7 +40,33 @@ class _Linker:
     observer: Observer | None
 
     def link(self, program: Program) -> Executable:
-        return Executable(tuple(_HANDLERS[instruction.opcode](self, instruction) for instruction in program))
+        parts: Sequence[Instruction | Fusion] = program.instructions
+        # Only one backend may fuse a program, since it moves instructions.
+        for name in dict.fromkeys(instruction.backend for instruction in program if instruction.backend):
+            if not any(isinstance(part, Fusion) for part in parts):
+                parts = self.backends[name].fuse(program)
+        return Executable(tuple(map(self._action, parts)))
+
+    def _action(self, part: Instruction | Fusion) -> Action:
+        return self.fused(part) if isinstance(part, Fusion) else _HANDLERS[part.opcode](self, part)
+
+    def fused(self, fusion: Fusion) -> Action:
+        *inner, last = fusion.members
+        result = _result(last)
+        release = Instruction(OpCode.FREE, arguments=tuple(map(_result, inner)))
+        apart = Executable(tuple(map(self._action, (*fusion.members, release)))).run
+
+        def action(registers: Registers, context: Context) -> None:
+            start = perf_counter()
+            tensor = fusion.shortcut(registers, context)
+            if tensor is None:
+                apart(registers, context)
+                return
+            registers[result] = tensor
+            if self.observer:
+                self.observer(Event(last, (tensor,), context.action, perf_counter() - start))
+
+        return action
 
     def load_provided(self, instruction: Instruction) -> Action:
         result, name = _result(instruction), instruction.name

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 
-from einlog.backends.base import Backend, Declined
+from einlog.backends.base import Backend, Declined, Fusion
 from einlog.backends.dense.einsum import contract
 from einlog.backends.dense.replay import replaying
 from einlog.data.tensors import Tensor
 from einlog.ir.expressions import axes_in
-from einlog.ir.nodes import Combine, Einsum, Fixpoint, Map, Node, Simple
+from einlog.ir.instructions import Instruction, Program
+from einlog.ir.nodes import Combine, Einsum, Fixpoint, Map, Node, Normalise, Reindex, Simple
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import inputs_of, results_of
 from einlog.kernels import general
@@ -54,6 +55,13 @@ class DenseBackend(Backend):
 
     def prepare(self, node: Simple) -> Kernel:
         return replaying(node, _checked(node))
+
+    def fuse(self, program: Program) -> Sequence[Instruction | Fusion]:
+        if not any(isinstance(instruction.node, Normalise | Reindex) for instruction in program):
+            return program.instructions
+        from einlog.backends.dense.fusion import fuse
+
+        return fuse(program)
 
 
 def _checked(node: Simple) -> Kernel:

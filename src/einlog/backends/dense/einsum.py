@@ -42,7 +42,7 @@ def contract(node: Einsum, registers: Registers, context: Context) -> Frame:
     if not all(sizes.values()):
         return empty(node.output, semiring.add == "or", context)
     frames = [resize(frame, sizes, context) for frame in frames]
-    frames += [_admitting(part, sizes, registers, context) for part in (*node.guard.conditions, *node.guard.negated)]
+    frames += [admitting(part, sizes, registers, context) for part in (*node.guard.conditions, *node.guard.negated)]
     frames = frames or [Frame({}, 1)]
     early = distributes(semiring, frames, context)
     for first, second in pair_order([tuple(frame.extents) for frame in frames], node.output, dict(sizes.items())):
@@ -59,7 +59,7 @@ def contract(node: Einsum, registers: Registers, context: Context) -> Frame:
     return ones(_project(frames[0], node.output, semiring, context), semiring, context)
 
 
-def _admitting(part: KeyExpression | Read, sizes: dict[Axis, int], registers: Registers, context: Context) -> Frame:
+def admitting(part: KeyExpression | Read, sizes: dict[Axis, int], registers: Registers, context: Context) -> Frame:
     extents = {axis: sizes[axis] for axis in axes_in(part)}
     if prod(extents.values()) > _LARGEST_GUARD:
         raise Declined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from einlog.analysis import GIVEN, Analysis
@@ -39,6 +40,22 @@ def gradient_program(program: Sequence[tree.Statement], analysis: Analysis, of: 
     added = [show(definition, relations) for definition in _needed(equations, wanted)]
     title = f"// The gradient of {of} with respect to {', '.join(dict.fromkeys(wrt))}."
     return "\n".join([*kept, "", title, *added, *(f"{name}?" for name in wanted)]) + "\n"
+
+
+def with_variable_scalars(
+    program: Sequence[tree.Statement], analysis: Analysis, wrt: Sequence[str]
+) -> list[tree.Statement]:
+    """The program with the constants among `wrt` as parameters, since analysis puts a constant's value in its place."""
+    counts = Counter(definition.name for definition in analysis.definitions)
+    constants = {
+        d.name for d in analysis.definitions if isinstance(d.body, t.Const) and not d.guard and counts[d.name] == 1
+    }
+    return [
+        tree.TensorDeclaration("param", s.head, s.body, span=s.span)
+        if isinstance(s, tree.Equation) and isinstance(s.head, tree.Name) and s.head.text in constants & set(wrt)
+        else s
+        for s in program
+    ]
 
 
 def _active(analysis: Analysis, of: str, wrt: Sequence[str]) -> set[str]:

@@ -68,7 +68,7 @@ class Backward:
                 raise AssertionError(value)
 
     def simple(self, value: Any, guards: Guards) -> Any:
-        """The value with only sums, products and functions left above its active reads."""
+        """The value with only sums, products and functions above its active reads. `guards` is its equation's `if`."""
         writer = self.writer
         match value:
             case t.Ref() | t.Numeric() | t.Truth():
@@ -79,7 +79,7 @@ class Backward:
                 return self.simple(self._degree(inner), ())
             case t.Reduce(operator, variables, body, guard):
                 inner_guards = tuple(t.conjuncts(guard))
-                body = self.simple(body, guards + inner_guards)
+                body = self.simple(body, guards)
                 if operator == "sum" or not writer.is_active(body):
                     return replace(value, body=body)
                 return self._projection(replace(value, body=body), inner_guards, variables)
@@ -188,7 +188,9 @@ class Backward:
                 rewrite(scope.ones(v), lambda p, v=v, twin=twin: twin if p == v else p) for v, twin in twins.items()
             ]  # type: ignore[misc]
             same = [t.Truth(equal(twin, v)) for v, twin in twins.items()] if place == chosen else [t.Const(0)]
-            values.append(t.Piece(times(*same, *ones, *map(scope.ones, pieces[chosen])), tuple(twins.values())))
+            body = times(*same, *ones, *map(scope.ones, pieces[chosen]))
+            part = self.writer.define(scope.name + "Part", (*twins.values(), *pieces[chosen]), body)
+            values.append(t.Piece(part, tuple(twins.values())))
         return self.writer.define(scope.name + "Lands", (*pieces[chosen], flat), t.Concat(tuple(values), flat))
 
     def _degree(self, soft: t.Formula) -> t.Value:
@@ -224,7 +226,7 @@ Part = tuple[Backward, tuple[t.Key, ...], t.Ref, t.Value]
 def share_out(name: str, operator: str, parts: Sequence[Part], writer: Writer, exact: str | None) -> None:
     """Divide the gradient of a max, min, avg or logsumexp among the values that it projects.
 
-    Ties share equally. `exact` names a tensor of the same projection that can be compared with those values bit for bit.
+    Ties share equally. `exact` names a tensor of the same projection that equals the best value bit for bit.
     """
     if exact is None:
         exact = writer.fresh(name + "Best")

@@ -52,7 +52,7 @@ def guard_of(parts: Iterable[t.Formula]) -> t.Formula | None:
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    """The chain rule's product on the way down to a read, where the `guards` hold, for all values of the `variables`."""
+    """The chain rule's product on the way to a read, where the `guards` hold, for all values of the `variables`."""
 
     factors: tuple[tuple[str, t.Value], ...] = ()
     guards: tuple[t.Formula, ...] = ()

@@ -1,0 +1,181 @@
+"""Binding the inputs of each call of a module, and keeping all that they leave unchanged."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from einlog.data.columns import Listing
+from einlog.data.dictionaries import Dictionary, Listed, Positions
+from einlog.data.tensors import Array, Tensor
+from einlog.diagnostics import DataError
+from einlog.ir.graph import Output
+from einlog.ir.symbols import Domain, Supplied
+from einlog.ir.traverse import results_of
+from einlog.kernels.arrays import ArrayLibrary
+from einlog.kernels.context import Context, Registers
+from einlog.kernels.torch_arrays import TorchLibrary
+from einlog.learning.keys import AxisKeys
+from einlog.learning.model import Model, Stage
+from einlog.learning.parameters import Start
+from einlog.learning.stages import computing, downstream, reads_any, steady
+from einlog.learning.training import as_providers
+from einlog.runtime.answers import Answer
+from einlog.runtime.binding import Binding, bind, from_array
+from einlog.runtime.loading import Data
+
+Names = tuple[str, ...] | None
+_MOST_STATES = 8
+
+
+def _pinned(domain: Domain, dictionary: Dictionary) -> Domain:
+    """A parameter's domain is fixed from the start: a batch can neither add a key to it nor leave one out."""
+    if domain.size is not None or domain.grows:
+        return domain
+    keys, written = AxisKeys.of(domain.name, dictionary).keys, tuple(m for m in domain.mentions if m.written)
+    elements = None if isinstance(keys, range) else tuple(keys)
+    return replace(domain, size=len(keys), elements=elements, mentions=written, declared=True)
+
+
+def _same(first: Dictionary, second: Dictionary) -> bool:
+    if type(first) is not type(second) or first.size != second.size:
+        return False
+    if isinstance(first, Positions) and isinstance(second, Positions):
+        return (first.least, first.signed, first.from_data) == (second.least, second.signed, second.from_data)
+    listed = isinstance(first, Listed) and isinstance(second, Listed) and first.size is not None
+    return listed and np.array_equal(first.keys, second.keys)  # type: ignore[attr-defined]
+
+
+@dataclass(slots=True)
+class _State:
+    """The fixed inputs bound along with one call's, and all that has been computed from them.
+
+    `uses` names the domains that those lie on. It serves any call that changes only the `batched` ones.
+    """
+
+    model: Model
+    uses: set[str]
+    batched: set[str]
+    stages: dict[Names, Stage] = field(default_factory=dict)
+    shapes: object = None
+    domains: Mapping[str, Dictionary] = field(default_factory=dict)
+
+
+class Caller:
+    def __init__(self, model: Model, fixed: Mapping[str, Data], start: Start) -> None:
+        self._program, self._options, self._operators = model.program, model.options, model.operators
+        self._fixed, self._pipelines = fixed, model.pipelines
+        symbols = model.program.graph.symbols
+        pinned = {name: _pinned(symbols.domains[name], dictionary) for name, dictionary in start.domains.items()}
+        self._symbols = replace(symbols, domains={**symbols.domains, **pinned})
+        self._states: dict[object, list[_State]] = {}
+        self._placed: tuple[object, ArrayLibrary, dict[str, Data]] | None = None
+
+    def __deepcopy__(self, memo: object) -> Caller:
+        """A copy of a module shares its program and its data, which nothing changes."""
+        twin = copy.copy(self)
+        twin._states = {}
+        return twin
+
+    def _place(self, where: tuple[np.dtype[Any], str]) -> tuple[ArrayLibrary, dict[str, Data]]:
+        """The library for a precision and a device, and the fixed arrays moved there."""
+        key = (*where, torch.is_inference_mode_enabled())  # What inference mode makes cannot be used in training.
+        if self._placed is None or self._placed[0] != key:
+            arrays, sources, fixed = TorchLibrary(*where), self._symbols.sources, dict(self._fixed)
+            for name, found in fixed.items():
+                real = not isinstance(found, Listing) and not self._symbols.predicates[sources[name].predicate].boolean
+                fixed[name] = arrays.asarray(found) if real and not _tracked(found) else found
+            self._placed, self._states = (key, arrays, fixed), {}
+        return self._placed[1:]
+
+    def _bind(self, given: Mapping[str, Data], changing: frozenset[str], where: Any) -> tuple[_State, Binding]:
+        arrays, fixed = self._place(where)
+        symbols, states = self._symbols, self._states.setdefault(frozenset(given), [])
+        whole = not any(isinstance(found, Listing) for found in given.values())
+        shapes = {name: tuple(found.shape) for name, found in given.items()} if whole else object()
+        for state in (state for state in states if state.shapes == shapes):
+            kinds = {name: symbols.predicates[symbols.sources[name].predicate].boolean for name in given}
+            return state, Binding(state.domains, {n: from_array(given[n], kinds[n], arrays) for n in given}, arrays)
+        data = {**fixed, **given}
+        touched = dict.fromkeys(domain for name in given for domain in symbols.sources[name].domains)
+        if states and not any(symbols.domains[name].grows == "keys" for name in touched):
+            call = bind(symbols, data, touched, given, arrays)
+            for state in states:
+                known = state.model.binding.domains
+                if all(_same(known[name], call.domains[name]) for name in state.uses.intersection(touched)):
+                    state.shapes, state.domains = shapes, call.domains
+                    return state, call
+        everything = bind(symbols, data, list(symbols.domains), list(data), arrays)
+        binding = replace(everything, providers={n: t for n, t in everything.providers.items() if n not in given})
+        varying = changing | given.keys()
+        model = Model(
+            self._program, binding, self._options, self._operators, varying, changing, pipelines=self._pipelines
+        )
+        uses = {domain for name in binding.providers for domain in symbols.sources[name].domains}
+        graph = self._program.graph
+        named = steady(graph, reads_any([*varying, *self._absent(model)], changing)) & {o.tensor for o in graph.outputs}
+        results = (result for node in computing(graph, named).nodes for result in results_of(node))
+        uses.update(domain for result in results for domain in graph.tensors[result].domains)
+        states[:] = [_State(model, uses, touched.keys() - uses, shapes=shapes), *states[: _MOST_STATES - 1]]
+        return states[0], Binding({}, {name: everything.providers[name] for name in given}, arrays)
+
+    def _absent(self, model: Model) -> list[str]:
+        present = model.varying | model.binding.providers.keys()
+        return [name for name, s in self._symbols.sources.items() if name not in present and s.data == Supplied()]
+
+    def _defaults(self, model: Model) -> list[Output]:
+        """The objective, the outputs and the queries, or failing those every tensor, as far as the inputs allow."""
+        graph = self._program.graph
+        outputs = [output for output in self._program._outputs(None) if output.role != "write"]
+        if graph.objective and all(output.name != graph.objective.target for output in outputs):
+            outputs.insert(0, self._program._output(graph.objective.target))
+        blocked = downstream(graph, reads_any(self._absent(model), ()))
+        return [output for output in outputs if output.tensor not in blocked]
+
+    def prepare(
+        self,
+        inputs: Mapping[str, object],
+        parameters: Mapping[str, Array],
+        modules: Mapping[str, torch.nn.Module],
+        where: tuple[np.dtype[Any], str],
+        moment: int | None,
+    ) -> Callable[[Names], dict[str, Any]]:
+        """What computes any outputs of one call."""
+        given = {name: found for name, found in self._fixed.items() if _tracked(found)}
+        given |= self._program._loader.supplied(inputs)
+        for name in given.keys() & parameters.keys():
+            raise DataError(f"{name} is a parameter of this module", fix=f"declare it with `input {name}[...]`")
+        state, call = self._bind(given, frozenset([*parameters, *modules]), where)
+        providers: dict[str, Tensor] = {**call.providers, **as_providers(parameters)}
+        operators = {n: replace(op, function=modules[n]) if n in modules else op for n, op in self._operators.items()}
+
+        def compute(names: Names) -> dict[str, Any]:
+            if (stage := state.stages.get(names)) is None:
+                outputs = self._defaults(state.model) if names is None else self._program._outputs(names)
+                with torch.no_grad():
+                    stage = state.stages[names] = Stage(state.model, outputs, state.batched)
+            context = stage.context(providers, moment, call.domains)
+            context.operators = operators
+            registers = stage.run(context, replan=True)
+            return {output.name: _plain(output, registers, context) for output in stage.pipeline.graph.outputs}
+
+        return compute
+
+
+def _tracked(data: Data) -> bool:
+    return isinstance(data, torch.Tensor) and data.requires_grad
+
+
+def _plain(output: Output, registers: Registers, context: Context) -> Any:
+    """A torch tensor, where the answer has a shape."""
+    described = context.types[output.tensor]
+    ranges = output.ranges or [None] * len(described.domains)
+    extents = [None if tensor is None else registers[tensor].count() for tensor in ranges]
+    answer = Answer(output, described, registers[output.tensor], extents, context)
+    sizes = [context.domains[name].size if n is None else n for name, n in zip(described.domains, extents, strict=True)]
+    return answer if answer.boolean or None in sizes else answer.to_torch()

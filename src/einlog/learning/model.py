@@ -1,0 +1,168 @@
+"""A program bound to its data, for running many times with some providers changing."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from einlog.compiler.passes import optimise
+from einlog.data.dictionaries import Dictionary
+from einlog.data.tensors import Tensor
+from einlog.diagnostics import raise_all
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import TensorID
+from einlog.ir.graph import EinsumGraph, Output
+from einlog.ir.nodes import Call, Input, Node
+from einlog.ir.traverse import all_nodes, results_of, walk
+from einlog.kernels.arrays import ArrayLibrary
+from einlog.kernels.context import Context, Registers
+from einlog.learning.stages import computing, held_in, held_name, holding, reads_any, steady
+from einlog.runtime.binding import Binding, bind
+from einlog.runtime.loading import Data
+from einlog.runtime.options import Options
+from einlog.runtime.pipeline import Pipeline, execute, specialise
+from einlog.runtime.program import Program
+from einlog.vm.machine import Executable
+
+_MOST_PIPELINES = 64
+
+
+def own_data(program: Program, supplied: Mapping[str, Data]) -> dict[str, Data]:
+    """The supplied data, with all that the program's text and files give."""
+    sources = program.graph.symbols.sources
+    found = {name: program._loader.own(source) for name, source in sources.items() if name not in supplied}
+    return {name: data for name, data in found.items() if data is not None} | dict(supplied)
+
+
+def bind_whole(program: Program, data: Mapping[str, Data], arrays: ArrayLibrary) -> Binding:
+    symbols = program.graph.symbols
+    return bind(symbols, data, list(symbols.domains), list(data), arrays)
+
+
+def operators_of(program: Program) -> dict[str, Any]:
+    return program._operators.of(node for node in all_nodes(program.graph.nodes) if isinstance(node, Call))
+
+
+def sources_of(graph: EinsumGraph) -> list[str]:
+    return [node.source for node in graph.nodes if isinstance(node, Input)]
+
+
+class Memo(dict[object, Any]):
+    """The joins of the last step or two. One whose keys never come back, as in a mini-batch, is soon dropped."""
+
+    def __init__(self, earlier: Mapping[object, Any]) -> None:
+        super().__init__()
+        self._earlier = dict(earlier)
+
+    def __missing__(self, key: object) -> Any:
+        found = self[key] = self._earlier[key]
+        return found
+
+
+@dataclass(slots=True)
+class Model:
+    """`varying` names the sources that change between runs, and `learning` the operators that do.
+
+    `known` keeps every named tensor that depends on neither and has been needed, so that it is computed once.
+    """
+
+    program: Program
+    binding: Binding
+    options: Options
+    operators: Mapping[str, Any]
+    varying: frozenset[str] = frozenset()
+    learning: frozenset[str] = frozenset()
+    known: dict[TensorID, Tensor] = field(default_factory=dict)
+    pipelines: dict[object, Pipeline] = field(default_factory=dict)
+    _warned: set[object] = field(default_factory=set)
+
+    def graph(self, outputs: Sequence[Output]) -> EinsumGraph:
+        """The part of the program that some outputs need, all of whose inputs must be there."""
+        present = self.varying | self.binding.providers.keys()
+        graph = specialise(self.program.graph, outputs, present)
+        missing = [graph.symbols.sources[name] for name in sources_of(graph) if name not in present]
+        raise_all([self.program._loader.missing(source) for source in missing])
+        return graph
+
+    def held(self) -> dict[str, Tensor]:
+        return {held_name(tensor): value for tensor, value in self.known.items()}
+
+    def pipeline(self, graph: EinsumGraph, *, passes: bool = True) -> Pipeline:
+        """Models of one program may share `pipelines`, and so their plans."""
+        key = (graph.nodes, graph.outputs, passes)
+        if (found := self.pipelines.get(key)) is None:
+            if len(self.pipelines) >= _MOST_PIPELINES:
+                self.pipelines.clear()
+            found = self.pipelines[key] = Pipeline(graph, passes=passes and self.program._passes)
+        return found
+
+    def context(self, pipeline: Pipeline, providers: Mapping[str, Tensor]) -> Context:
+        binding = replace(self.binding, providers={**self.binding.providers, **providers})
+        return pipeline.context(binding, self.options, self.operators)
+
+    def execute(self, executable: Executable, context: Context) -> Registers:
+        registers = execute(executable, context)
+        for warning in context.warnings:
+            if (warning.cause, warning.span) not in self._warned:
+                self._warned.add((warning.cause, warning.span))
+                warnings.warn(warning, stacklevel=2)
+        return registers
+
+    def compute(
+        self, graph: EinsumGraph, tensors: Iterable[TensorID], providers: Mapping[str, Tensor], *, passes: bool = True
+    ) -> dict[TensorID, Tensor]:
+        """Run once what some tensors of a graph need."""
+        if not (tensors := list(tensors)):
+            return {}
+        pipeline = self.pipeline(computing(graph, tensors), passes=passes)
+        context = self.context(pipeline, providers)
+        registers = self.execute(pipeline.executable(context, self.options), context)
+        return {t: registers[output.tensor] for t, output in zip(tensors, pipeline.graph.outputs, strict=True)}
+
+
+class Stage:
+    """Computes some outputs again and again, doing each time only what can change.
+
+    Along `batched` domains, named tensors that are steady are computed whole and handed in by the batch. The parts of
+    an equation that varies are not, or a mean over a batch would be divided by the count of the whole.
+    """
+
+    def __init__(self, model: Model, outputs: Sequence[Output], batched: Collection[str] = ()) -> None:
+        self.model, whole = model, model.graph(outputs)
+        changes = reads_any(model.varying, model.learning)
+        named = {output.tensor for output in model.program.graph.outputs}
+        self.graph = holding(whole, steady(whole, changes) & named)
+        missing = [tensor for tensor in held_in(self.graph) if tensor not in model.known]
+        model.known |= model.compute(holding(whole, model.known), missing, model.held())
+
+        def varies(node: Node) -> bool:
+            domains = [part.domain for part in walk(node) if type(part) is Axis] if batched else []
+            domains += [domain for result in results_of(node) for domain in whole.tensors[result].domains]
+            return changes(node) or any(domain in batched for domain in domains)
+
+        optimised = optimise(self.graph) if model.program._passes else self.graph
+        self.pipeline = model.pipeline(holding(optimised, steady(optimised, varies)), passes=False)
+        self.providers = model.held()
+        missing = [tensor for tensor in held_in(self.pipeline.graph) if held_name(tensor) not in self.providers]
+        parts = model.compute(optimised, missing, self.providers, passes=False)
+        self.providers |= {held_name(tensor): value for tensor, value in parts.items()}
+        self._executable: Executable | None = None
+        self._memo = Memo({})
+
+    def context(
+        self, providers: Mapping[str, Tensor], moment: int | None, domains: Mapping[str, Dictionary] | None = None
+    ) -> Context:
+        """The context of one run. With a `moment`, it is that step of training."""
+        context = self.model.context(self.pipeline, {**self.providers, **providers})
+        context.training, context.moment = moment is not None, () if moment is None else (moment,)
+        context.domains = {**context.domains, **domains} if domains else context.domains
+        context.memo = self._memo = Memo(self._memo)
+        return context
+
+    def run(self, context: Context, *, replan: bool = False) -> Registers:
+        """Any plan is right for any input, so the first is kept unless the caller expects other sizes."""
+        if replan or self._executable is None:
+            self._executable = self.pipeline.executable(context, self.model.options)
+        return self.model.execute(self._executable, context)

@@ -1,0 +1,83 @@
+"""Giving a run its parameters, trained if the program has an objective, before its queries are answered."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from einlog.data.tensors import Array, Dense, Tensor
+from einlog.diagnostics import EinlogError
+from einlog.learning import require_torch
+from einlog.learning.model import Model, bind_whole, operators_of, own_data
+from einlog.learning.parameters import Start
+from einlog.learning.stages import holding
+from einlog.runtime.binding import Binding, choose_library
+from einlog.runtime.options import Options
+from einlog.runtime.pipeline import Pipeline
+from einlog.runtime.program import Run
+from einlog.runtime.results import Result
+
+
+def announce(options: Options, message: str) -> None:
+    if options.progress:
+        options.progress.announce(message)
+    else:
+        print(message, file=sys.stderr)
+
+
+def announce_implicit(start: Start, options: Options) -> None:
+    if start.implicit and start.values:
+        shapes = (name + (str(list(values.shape)) if values.ndim else "") for name, values in start.values.items())
+        announce(options, f"Learning {', '.join(shapes)}, which the program neither defines nor is given.")
+
+
+def as_providers(values: Mapping[str, Array]) -> dict[str, Tensor]:
+    return {name: Dense(block, tuple(block.shape)) for name, block in values.items()}
+
+
+@dataclass(slots=True)
+class Trained(Run):
+    """A run whose parameters have values. It keeps their domains, and what training has already computed."""
+
+    model: Model
+
+    def bind(self, pipeline: Pipeline) -> Binding:
+        self.model.graph(pipeline.graph.outputs)
+        return self.model.binding
+
+    def compute(self, names: Sequence[str] | None) -> Result:
+        model = self.model
+        pipeline = model.pipeline(holding(model.graph(self.program._outputs(names)), model.known))
+        context = model.context(pipeline, model.held())
+        registers = model.execute(pipeline.executable(context, self.options), context)
+        return Result(self, pipeline.graph.outputs, registers, context)
+
+
+def train(run: Run) -> Run:
+    program, options, files = run.program, run.options, dict(run.options.training)
+    objective = program.graph.objective
+    if objective is None and "plot" in files:
+        raise EinlogError("the program has no objective, so there is no loss to plot", fix="add `minimize Loss`")
+    if objective or files:
+        require_torch("training")
+        options = replace(options, dtype=options.dtype or "float32")
+    data = own_data(program, run.data)
+    arrays = choose_library([data[name] for name in run.supplied], options, torch=bool(objective or files))
+    if objective:
+        data = {name: found.detach() if hasattr(found, "detach") else found for name, found in data.items()}
+    with np.errstate(all="ignore"):
+        model = Model(program, bind_whole(program, data, arrays), options, operators_of(program))
+    start = Start(model, options.seed)
+    announce_implicit(start, options)
+    values = start.values
+    if objective or files:
+        from einlog.learning.loop import fit
+
+        values = fit(model, start, files.get("checkpoint"), files.get("plot"))
+    model.binding = replace(model.binding, providers={**model.binding.providers, **as_providers(values)})
+    trained = Trained(program, data, options, model)
+    trained.supplied = run.supplied
+    return trained
