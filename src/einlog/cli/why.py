@@ -1,0 +1,37 @@
+"""`einlog why`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from einlog.cli.options import engine_options, input_option, program_argument
+from einlog.cli.progress import TerminalProgress
+
+
+@click.command()
+@program_argument
+@click.argument("fact")
+@input_option
+@click.option(
+    "--format", "layout", type=click.Choice(("text", "json", "dot")), default="text", help="How to print the proof."
+)
+@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many contributions a sum shows.")
+@click.option("--depth", type=click.IntRange(1), default=2, metavar="N", help="How many levels of sums are opened.")
+@engine_options
+def why(program: Path, fact: str, inputs: dict[str, object], layout: str, top: int, depth: int, **options: Any) -> None:
+    """Show why FACT holds or does not, or where an entry's value comes from.
+
+    FACT is written as in a program: 'Ancestor(Ada, Flo)' or 'Dist[Oslo]'.
+    """
+    from einlog.runtime.program import load
+    from einlog.runtime.proofs.question import read_question
+
+    loaded = load(program)
+    read_question(loaded, fact)  # A mistake in the fact should not wait for training.
+    with TerminalProgress() as progress:
+        proof = loaded.run(inputs, outputs=[], progress=progress, **options).why(fact, top=top, depth=depth)
+    sys.stdout.write(proof.to_dot() if layout == "dot" else f"{proof.to_json() if layout == 'json' else proof}\n")
