@@ -30,12 +30,17 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import each part when it is first used, so that nobody waits for what they do not need."""
-    if name in ("ir", "flows", "formulas", "graphical", "operators"):
+    if name in ("ir", "flows", "embeddings", "formulas", "graphical", "operators"):
         return import_module(f"einlog.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'einlog' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"einlog.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """Called by `%load_ext einlog`, to add the `%%einlog` cell magic."""
+    import_module("einlog.cli.notebook").load_ipython_extension(ipython)
 
 
 def __dir__() -> list[str]:

@@ -77,7 +77,9 @@ def _nonmonotone(part: object, members: Collection[str], names: Names) -> list[t
             return []
         case t.And(inner) | t.Or(inner):
             pass
-        case t.Exists(body=body) | t.Truth(body) | t.Fn("step", (body,)) | t.Compare(">", body, t.Const(0)):
+        case (
+            t.Exists(body=body) | t.Truth(body) | t.Fn("step", (body,)) | t.Compare(">", t.Reduce() as body, t.Const(0))
+        ):
             inner = [body]
         case t.Reduce("sum", _, body, guard):
             inner = [body, guard]

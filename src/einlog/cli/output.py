@@ -22,7 +22,8 @@ def _batches(rows: Iterable[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]
 
 
 def _json(answer: Answer, count: bool, out: TextIO) -> None:
-    out.write(json.dumps({"query": answer.name, "columns": answer.columns}, ensure_ascii=False)[:-1])
+    marks = {"approximate": True} if answer.approximate else {}
+    out.write(json.dumps({"query": answer.name, "columns": answer.columns, **marks}, ensure_ascii=False)[:-1])
     if count:
         out.write(f', "count": {len(answer)}}}\n')
         return

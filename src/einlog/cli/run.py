@@ -54,6 +54,8 @@ def run(
             result = run_souffle(program, facts or Path(), out or Path(), **options)
         else:
             result = load(program).run(inputs, **options)
+    if result.approximation is not None:
+        click.echo(result.approximation, err=True)
     if not souffle or queries:
         # A program with no query shows what it declares as outputs or, failing that, everything that it computes.
         print_answers(

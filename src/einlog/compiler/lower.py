@@ -12,6 +12,7 @@ from einlog.analysis import terms as t
 from einlog.analysis.statements import is_query
 from einlog.analysis.strata import Stratum
 from einlog.compiler.builder import Builder
+from einlog.compiler.demand import DATA
 from einlog.compiler.formulas import Body
 from einlog.compiler.soft import choose_logic
 from einlog.compiler.values import SEMIRINGS, Values
@@ -46,7 +47,7 @@ def lower(analysis: Analysis, logic: str | Mapping[str, str] | None = None) -> E
             ),
         )
         for name, predicate in analysis.predicates.items()
-        if not is_query(name) and not name.endswith(GIVEN)
+        if not is_query(name) and not name.endswith(GIVEN) and "^" not in name
     ]
     outputs = tuple(lowering.output(name, output) for name, output in [*named, *analysis.requests])
     domains = {
@@ -181,7 +182,7 @@ class _Lowering:
     def _base(self, name: str, definitions: Sequence[t.Definition]) -> Read:
         builder, predicate = self.builder, self.analysis.predicates[name]
         given = []
-        for source in self.sources[name]:
+        for source in self.sources[name.removesuffix(DATA)]:
             builder.span, builder.label = source.span, name.removesuffix(GIVEN)
             given.append(
                 builder.emit(nodes.Input, [builder.axis(d) for d in source.domains], predicate.boolean, source.name)

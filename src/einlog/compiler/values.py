@@ -8,6 +8,7 @@ from functools import reduce
 
 from einlog.analysis import GIVEN
 from einlog.analysis import terms as t
+from einlog.analysis.safety import binds
 from einlog.compiler.formulas import Formulas, narrowed
 from einlog.compiler.soft import score
 from einlog.compiler.variables import Variables
@@ -117,7 +118,20 @@ class Values:
         elif mode.watched is not None and operator == "sum" and isinstance(self.inputs.get(ref.name), Supplied | File):
             mode.watched.append((ref.name.removesuffix(GIVEN), read))
         averaged = operator == "sum" and mode.filled is not None and mode.filled.issuperset(t.free(ref))
-        return fill(read) if mode.strict and (operator == "or" or averaged) else read
+        if mode.strict and (operator == "or" or averaged):
+            return fill(read)
+        return self._padded(ref, read) if mode.strict and self.variables.roles.padded else read
+
+    def _padded(self, ref: t.Ref, read: Read) -> Expression:
+        """A read with zeros where its index is out of range, for a projection that would skip missing entries."""
+        variables, builder = self.variables, self.builder
+        result: Expression = read
+        for index, domain in zip(ref.indices, self.predicates[ref.name].domains, strict=True):
+            if not variables.roles.padded.isdisjoint(t.free(index)) and not builder.is_open(domain):
+                inside = Read(builder.range(builder.axis(domain)).tensor, (variables.key(index),))
+                zeros = self.stored(Number(0), axes_in(inside), Guard(negated=(inside,)))
+                result = Apply("+", (result, zeros), EntryRule.UNITE)
+        return result
 
     def _siblings(self, factors: Sequence[tuple[str, t.Value]], mode: Mode) -> Guard:
         """The plain reads of a product that may lack entries: the other factors matter only where these have one."""
@@ -191,7 +205,11 @@ class Values:
         if operator == "sum" and isinstance(body, t.Reduce) and body.operator == "sum":
             guards = [*t.conjuncts(formula), *t.conjuncts(body.guard)]
             return self.parts(operator, body.body, t.conjoin(guards) if guards else None, output, context, top=top)
-        filled = frozenset([*t.free(formula), *filter(None, [variables.roles.step])]) if operator == "avg" else None
+        filled = (
+            frozenset(binds(formula or t.And(()), set(filter(None, [variables.roles.step]))))
+            if operator == "avg"
+            else None
+        )
         mode, factors = Mode(operator != "sum", filled), _factors(body)
         axes = list(dict.fromkeys([*output, *variables.of(body, formula)]))
         selectors: list[t.Value] = []
@@ -252,7 +270,9 @@ class Values:
             ]
         else:
             semiring, parts, context = SEMIRINGS[operator], [body], guard
-        return semiring, [self._read(self.expression(part, mode, context), context) for part in parts]
+        # A relation counts as the semiring's one, which is not the number 1 where the product is a sum.
+        read = self._read if semiring.one == 1 else self.operand
+        return semiring, [read(self.expression(part, mode, context), context) for part in parts]
 
     def _node(self, value: t.Value, mode: Mode, context: Guard) -> Read:
         """The values that are nodes of their own."""

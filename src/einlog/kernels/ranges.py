@@ -33,7 +33,7 @@ def codes_of(read: Read, registers: Registers, context: Context) -> Codes:
 def _extent(tensor: Tensor, position: int) -> int:
     """One more than the last code with an entry at that position."""
     if not isinstance(tensor, Dense):
-        return tensor.statistics().shape[position]
+        return max((part.statistics().shape[position] for part in tensor.chunks() if part.count()), default=0)
     if not tensor.count():
         return 0
     if tensor.mask is None or tensor.mask.shape[position] == 1:

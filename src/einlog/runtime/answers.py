@@ -46,6 +46,7 @@ class Answer:
         self, output: Output, described: TensorType, tensor: Tensor, extents: Sequence[int | None], context: Context
     ) -> None:
         self.name, self.boolean = output.name, described.boolean
+        self.approximate = "approximation" in context.shared
         self._output, self._extents, self._context = output, extents, context
         self._axes = [Axis(position, domain=domain) for position, domain in enumerate(described.domains)]
         self._tensor = Dense(context.arrays.asarray(0.0), ()) if output.total and not tensor.count() else tensor

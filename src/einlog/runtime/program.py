@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from einlog.analysis import Analysis, analyse
+from einlog.compiler.demand import demanded
 from einlog.compiler.lower import lower
 from einlog.data.text import read_bytes, read_text
 from einlog.diagnostics import EinlogError, ProgramError, did_you_mean, raise_all
@@ -124,7 +125,12 @@ class Program:
     def _pipeline(self, names: Sequence[str] | None, supplied: Iterable[str], options: Options) -> Pipeline:
         key = (None if names is None else tuple(names), frozenset(supplied), options.chaining)
         if (pipeline := self._pipelines.get(key)) is None:
-            pipeline = Pipeline(specialise(self.graph, self._outputs(names), key[1]), passes=self._passes)
+            graph, outputs = self.graph, self._outputs(names)
+            if names is None and self._origin and not self._learns and options.chaining != "forward":
+                if backward := demanded(self._origin.analysis, always=options.chaining == "backward"):
+                    graph = replace(lower(backward, self._origin.logic), symbols=graph.symbols)
+                    outputs = [output for output in graph.outputs if output.role != "tensor"]
+            pipeline = Pipeline(specialise(graph, outputs, key[1]), passes=self._passes)
             self._pipelines = {**(self._pipelines if len(self._pipelines) < _MOST_PIPELINES else {}), key: pipeline}
         return pipeline
 

@@ -41,6 +41,11 @@ class Result(Mapping[str, Answer]):
         """The answer to each of the program's queries, in order."""
         return tuple(answer for _, answer in self._with_role("query"))
 
+    @property
+    def approximation(self) -> object | None:
+        """`None` for an exact run. If the Tucker backend took part, its error model."""
+        return self._context.shared.get("approximation")
+
     def __getitem__(self, name: str) -> Answer:
         for output in self._outputs:
             if output.name == name and output.role != "write":

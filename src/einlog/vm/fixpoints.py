@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from time import perf_counter
 from typing import TypeAlias
 
@@ -152,15 +153,27 @@ class _Accumulation:
             )
 
 
+class _Change(IntEnum):
+    NONE = 0
+    SMALL = 1
+    """Within the tolerance, entry by entry."""
+    ROUNDING = 2
+    """Within rounding of the largest entry, which is as far as an entry made by cancellation can settle."""
+    LARGE = 3
+
+
 def _iterate(node: Fixpoint, apply: Callable[[Sequence[Tensor]], list[Tensor]], context: Context) -> list[Tensor]:
-    current = [combined(member, [], context) for member in node.members]
-    earlier = current
+    earlier = current = [combined(member, [], context) for member in node.members]
+    last_large = 0
     for rounds in range(1, context.settings.max_rounds + 1):
         following = apply(current)
-        if _same(node, current, following, not node.exact, context):
+        change = _change(node, current, following, context)
+        last_large = rounds if change is _Change.LARGE else last_large
+        # Tiny entries may still be on their way, so rounding counts as the end only once it has lasted as long again.
+        if change <= (_Change.NONE if node.exact else _Change.SMALL) or rounds > 2 * last_large + 64:
             context.action = f"{rounds:,} rounds"
             return following
-        if rounds % 16 == 0 and _same(node, earlier, following, False, context):
+        if rounds % 16 == 0 and change is _Change.LARGE and _change(node, earlier, following, context) is _Change.NONE:
             raise RunError(f"{_names(node)} has no fixpoint: its values go round in a cycle", fix="damp the recursion")
         if rounds & (rounds - 1) == 0:
             earlier = following
@@ -169,8 +182,8 @@ def _iterate(node: Fixpoint, apply: Callable[[Sequence[Tensor]], list[Tensor]], 
     raise _endless(node, context)
 
 
-def _same(node: Fixpoint, before: Sequence[Tensor], after: Sequence[Tensor], roughly: bool, context: Context) -> bool:
-    same = True
+def _change(node: Fixpoint, before: Sequence[Tensor], after: Sequence[Tensor], context: Context) -> _Change:
+    change = _Change.NONE
     epsilon = float(np.finfo(context.arrays.dtype).eps)
     for member, old, new in zip(node.members, before, after, strict=True):
         first, second = _aligned_values(member, old, new, context)
@@ -180,13 +193,14 @@ def _same(node: Fixpoint, before: Sequence[Tensor], after: Sequence[Tensor], rou
                 member.span,
                 "a recursion with no step index must shrink its changes; to count steps, write X[t+1] = ... X[t]",
             )
-        if first is None:
-            same = same and second is None and old.count() == new.count()
-        elif second is not None and same:
-            scale = np.abs(second[np.isfinite(second)]).max(initial=0)
-            slack = max(TOLERANCE, 8 * epsilon) * np.abs(second) + 4 * epsilon * scale if roughly else 0
-            same = bool(((first == second) | (np.abs(first - second) <= slack)).all())
-    return same
+        if first is None or second is None:
+            change = change if second is None and old.count() == new.count() else _Change.LARGE
+        elif change is not _Change.LARGE and (moved := first != second).any():
+            excess = np.abs(first - second)[moved] - max(TOLERANCE, 8 * epsilon) * np.abs(second[moved])
+            noise = 16 * epsilon * np.abs(second[np.isfinite(second)]).max(initial=0)
+            worst = excess.max()
+            change = max(change, _Change.SMALL if worst <= 0 else _Change.ROUNDING if worst <= noise else _Change.LARGE)
+    return change
 
 
 def _aligned_values(
