@@ -164,6 +164,7 @@ def test_a_row_of_empty_cells_is_not_dropped_in_silence(tmp_path):
         ("a.csv", CSV + "yes,normal,no\n", "line 5: the cells of this row"),
         ("a.csv", CSV.replace("XRay", "Scan"), "line 1: the network has no variable 'Scan'"),
         ("a.csv", "yes,normal\n", "no header"),
+        ("a.csv", "Smoker,XRay\n", "no rows"),
         ("a.evid", "1\n9 0", r"a.evid:2:1.*no variable 9"),
         ("a.evid", "1 1 2", "variable 1 has no state 2"),
         ("a.evid", "2 1 0 1 1", "observed in two states"),

@@ -118,6 +118,15 @@ def test_a_batch_is_its_rows(seed, force):
         assert_marginals(batch, table, row=row)
 
 
+@pytest.mark.parametrize("planning", [0, math.inf])
+def test_joint_queries_by_a_new_plan_and_by_a_batch(planning, monkeypatch):
+    monkeypatch.setattr("einlog.graphical.joints._PLANNING", planning)
+    network, rows = grid(3), [{1: 0}, {8: 1, 4: 0}]
+    expected = [marginal(joint_table(network, row), 8, 0, 2).ravel() for row in rows]
+    np.testing.assert_allclose(np.transpose(list(network.joint([8, 0, 2], rows).values())), expected)
+    np.testing.assert_allclose(list(network.joint([8, 0, 2], rows[1]).values()), expected[1])
+
+
 def test_a_batch_longer_than_a_chunk():
     network = grid(2)
     batch = network.infer([{row % 4: row % 3 % 2} for row in range(601)])

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from einlog.diagnostics import DataError, EinlogWarning
+from einlog.diagnostics import DataError, EinlogError, EinlogWarning
 from einlog.graphical import Network, load_network
 
 BIF = """network test { property "a; {b}"; }
@@ -195,14 +195,14 @@ def test_a_huge_table_is_refused_before_it_is_made(load):
         (lambda: Network({"a": {"x", "y"}}, []), "has no order"),
         (lambda: Network({}, []), "no variables"),
         (lambda: Network(["a"], []), "must be a dict"),
-        (lambda: Network({"a": 2}, [], memory="4GB"), "memory cannot be"),
+        (lambda: Network({"a": 2}, [], memory="lots"), "not an amount of memory"),
         (lambda: Network.bayesian({"a": 2, "b": 2}, {"a": ["b"], "b": ["a"]}), "cycle"),
         (lambda: Network.bayesian({"a": 2, "b": 2}, {}, {"a": [0.5, 0.5]}), "b has no table"),
         (lambda: load_network("nowhere.bif"), "does not exist"),
     ],
 )
 def test_a_malformed_network_from_python(make, message):
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(EinlogError, match=message):
         make()
 
 

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 from click.core import ParameterSource
 
-from einlog.diagnostics import DataError, EinlogWarning
+from einlog.diagnostics import DataError, EinlogError, EinlogWarning
+from einlog.runtime.options import parse_size
 
 if TYPE_CHECKING:
     from einlog.graphical import Network, Posterior
@@ -35,12 +36,10 @@ class _Answer(NamedTuple):
 
 
 def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"\s*([0-9]{1,20}(?:\.[0-9]*)?)\s*([kmgt]?)(i?)b?\s*", text.lower())
-    if not match or not (size := int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))):
-        raise click.BadParameter("write a size such as 500MB or 4GB")
-    return size
+    try:
+        return None if text is None else parse_size(text)
+    except EinlogError as error:
+        raise click.BadParameter(f"{error.cause}; {error.fix}") from None
 
 
 @click.command()

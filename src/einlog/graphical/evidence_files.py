@@ -100,7 +100,11 @@ def _from_table(model: Model, records: Sequence[Record], file: str) -> Rows:
     try:
         names = [model.names[model.variable(header.cells[position])] for position in named]
     except DataError as error:
-        raise DataError(f"{file}, line {header.line}: {error.cause}", fix=error.fix) from None
+        raise DataError(
+            f"{file}, line {header.line}: {error.cause}", fix=f"rename or drop that column; {error.fix}"
+        ) from None
+    if not body:
+        raise DataError(f"{file} has a header but no rows", fix=_HEADER)
     # pandas and R write their row numbers first, under an empty name.
     unnamed = set(range(1, max(len(record.cells) for record in records))).difference(named)
     for record in body:

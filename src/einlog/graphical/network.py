@@ -22,6 +22,7 @@ from einlog.graphical.conflicts import ImpossibleEvidence, impossible
 from einlog.graphical.decode import best_assignment, draw_assignments
 from einlog.graphical.evidence import Rows, likelihoods, rows_of
 from einlog.graphical.formats import parse_model
+from einlog.graphical.joints import joint_posterior
 from einlog.graphical.learn import Learner
 from einlog.graphical.leaves import is_consistent
 from einlog.graphical.loopy import propagate
@@ -30,27 +31,28 @@ from einlog.graphical.planner import Planner
 from einlog.graphical.results import Explanation, Fit, Posterior
 from einlog.ir.semirings import BOOLEAN, COUNTING
 from einlog.kernels.context import OverBudget, Settings, show_bytes
+from einlog.runtime.options import parse_size
 
 Evidence: TypeAlias = Any
 """A dict, the path of an evidence file, or for a batch a data frame or a list of dicts."""
 Variables: TypeAlias = Mapping[Any, Sequence[Name] | int]
 
 
-def load_network(path: str | os.PathLike[str], *, memory: int | None = None) -> Network:
-    """Read a BIF, XMLBIF, Hugin or UAI file, gzipped or not. `memory` is the budget of inference, in bytes."""
+def load_network(path: str | os.PathLike[str], *, memory: int | str | None = None) -> Network:
+    """Read a BIF, XMLBIF, Hugin or UAI file, gzipped or not. `memory` is the budget of inference, such as "4GB"."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"a {type(path).__name__} is not a path", fix="pass the name of a network's file")
     return _network(parse_model(read_text(Path(path)), str(path)), memory)
 
 
-def _network(model: Model, memory: int | None, force_modes: bool | None = None) -> Network:
+def _network(model: Model, memory: int | str | None, force_modes: bool | None = None) -> Network:
     network = Network.__new__(Network)
     network._model, network._planner = model, Planner(model, _budget(memory), force_modes)
     return network
 
 
-def _budget(memory: int | None) -> int:
-    return Settings().memory if memory is None else int(_number("memory", memory, 1))
+def _budget(memory: int | str | None) -> int:
+    return Settings().memory if memory is None else parse_size(memory)
 
 
 def _number(name: str, value: Any, least: float, below: float = math.inf, kind: type = Real) -> Any:
@@ -70,7 +72,7 @@ class Network:
         variables: Variables,
         factors: Mapping[Any, ArrayLike] | Iterable[tuple[Any, ArrayLike]],
         *,
-        memory: int | None = None,
+        memory: int | str | None = None,
     ) -> None:
         """A factor graph. Each variable has a list of states or their number, and each factor a scope and a table."""
         self._model = factor_graph(variables, factors)
@@ -82,7 +84,7 @@ class Network:
         parents: Mapping[Any, Sequence[Name]],
         tables: Mapping[Any, ArrayLike] | None = None,
         *,
-        memory: int | None = None,
+        memory: int | str | None = None,
     ) -> Network:
         """A table has an axis for each parent, then one for the variable. With no tables, all are uniform."""
         return _network(bayesian_network(variables, parents, tables), memory)
@@ -118,9 +120,8 @@ class Network:
             raise DataError("a joint query needs variables", fix="list at least one")
         cells = math.prod(model.sizes[variable] for variable in scope)
         self._reserve(cells * (200 + 16 * len(np.atleast_2d(weights))), f"the joint table of {len(scope)} variables")
-        total, beliefs = self._planner.exact(weights, (), scope).sums(weights, True)
+        total, own = joint_posterior(self._planner, weights, scope)
         self._require_possible(total, weights, rows)
-        own = beliefs[..., model.starts[-1] : model.starts[-1] + cells]
         states = itertools.product(*(model.states[variable] for variable in scope))
         return dict(zip(states, own.T if rows else own.tolist(), strict=True))
 

@@ -135,5 +135,5 @@ def make_plan(current: Outline, memory: int, force_modes: bool | None = None, *,
     raise OverBudget(
         f"exact inference needs {show_bytes(uncut)}, more than the budget of {show_bytes(memory)}, "
         "and conditioning on a cutset would take too long",
-        fix="raise --memory, observe more variables, or ask for an approximation with --loopy",
+        fix="raise --memory, observe more variables or ask for fewer, or approximate with --loopy",
     )
