@@ -33,7 +33,7 @@ class Accumulator(Protocol):
     """One member of an accumulating fixpoint. It only grows or improves, which is why the loop ends."""
 
     def absorb(self, values: Sequence[Tensor]) -> Tensor:
-        """Add a round's values, and return the entries that are new or better, at a cost in proportion to the values."""
+        """Add a round's values, and return the entries that are new or better. It costs as much as the values."""
 
     def total(self) -> Tensor: ...
 

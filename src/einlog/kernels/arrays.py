@@ -81,6 +81,13 @@ class ArrayLibrary(ABC):
     def sparse_product(self, pattern: Pattern, weights: Array | None, matrix: Array) -> Array:
         """The sparse matrix with those weights (or ones) at the pattern's places, times a dense matrix."""
 
+    def is_finite(self, values: Array) -> bool:
+        return bool(np.isfinite(values).all())
+
+    def drawn(self, draw: Callable[[np.random.Generator], NDArray[Any]], site: int, context: Context) -> Array:
+        """Random values, which depend only on the generator of that site at this moment."""
+        return self.asarray(draw(context.generator(site)))
+
     def fixpoint(
         self, apply: Callable[[Sequence[Tensor]], list[Tensor]], solve: Callable[[], list[Tensor]], context: Context
     ) -> list[Tensor]:

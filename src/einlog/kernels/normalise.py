@@ -99,9 +99,9 @@ def _draw_order(frame: Frame, axes: Sequence[Axis], context: Context) -> tuple[C
         cells = entries.values[Groups([entries.keys[axis] for axis in axes], entries.rows).order]
         if len(cells) == frame.cells and (cells[1:] > cells[:-1]).all():
             return None, frame.cells
-        ranks = np.zeros(frame.cells, np.int64)
-        ranks[cells] = np.arange(len(cells))
-        return ranks, max(1, len(cells))
+        order = np.zeros(frame.cells, np.int64)
+        order[cells] = np.arange(len(cells))
+        return order, max(1, len(cells))
 
     if not frame.keys and frame.mask is None and tuple(frame.extents) == tuple(axes):
         return None, frame.cells
@@ -115,11 +115,15 @@ def dropout(node: Dropout, registers: Registers, context: Context) -> Tensor:
         rate = float(context.arrays.to_numpy(view(node.rate, registers, context).values).sum())
         if not 0 <= rate < 1:
             raise RunError(f"dropout needs a rate from 0 up to but not including 1, not {rate}")
-        ranks, count = _draw_order(frame, node.output, context)
-        # Raw bits are several times quicker to draw than floats.
-        bits = context.generator(node.site).bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count]
-        kept = bits >= np.uint32(rate * 2**32)
-        scales = (kept if ranks is None else kept[ranks]).astype(context.arrays.dtype)
-        scales *= 1 / (1 - rate)
-        frame = replace(frame, values=frame.values * context.arrays.asarray(scales.reshape(frame.shape)))
+        order, count = _draw_order(frame, node.output, context)
+        shape, dtype = frame.shape, context.arrays.dtype
+
+        def draw(generator: np.random.Generator) -> Array:
+            # Raw bits are several times quicker to draw than floats.
+            kept = generator.bit_generator.random_raw((count + 1) // 2).view(np.uint32)[:count] >= int(rate * 2**32)
+            scales = (kept if order is None else kept[order]).astype(dtype)
+            scales *= 1 / (1 - rate)
+            return scales.reshape(shape)
+
+        frame = replace(frame, values=frame.values * context.arrays.drawn(draw, node.site, context))
     return to_tensor(frame, node.output, context)

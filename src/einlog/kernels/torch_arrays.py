@@ -183,6 +183,10 @@ class TorchLibrary(ArrayLibrary):
             )
         return sparse_product(pattern.kept[key], weights, matrix)
 
+    def is_finite(self, values: Array) -> bool:
+        values = values.detach()  # A sum is the quickest test, but one of finite numbers can overflow.
+        return bool(values.sum().isfinite()) or bool(values.isfinite().all())
+
     def fixpoint(
         self, apply: Callable[[Sequence[Tensor]], list[Tensor]], solve: Callable[[], list[Tensor]], context: Context
     ) -> list[Tensor]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from einlog.ir.symbols import Domain, Supplied
 from einlog.ir.traverse import results_of
 from einlog.kernels.arrays import ArrayLibrary
 from einlog.kernels.context import Context, Registers
+from einlog.kernels.torch_adjoint import values_of
 from einlog.kernels.torch_arrays import TorchLibrary
 from einlog.learning.keys import AxisKeys
 from einlog.learning.model import Model, Stage
@@ -154,6 +155,8 @@ class Caller:
         providers: dict[str, Tensor] = {**call.providers, **as_providers(parameters)}
         operators = {n: replace(op, function=modules[n]) if n in modules else op for n, op in self._operators.items()}
 
+        signature = _signature(given, providers)
+
         def compute(names: Names) -> dict[str, Any]:
             if (stage := state.stages.get(names)) is None:
                 outputs = self._defaults(state.model) if names is None else self._program._outputs(names)
@@ -161,10 +164,18 @@ class Caller:
                     stage = state.stages[names] = Stage(state.model, outputs, state.batched)
             context = stage.context(providers, moment, call.domains)
             context.operators = operators
-            registers = stage.run(context, replan=True)
+            registers = stage.run(context, replan=True) if signature is None else stage.repeat(context, signature)
             return {output.name: _plain(output, registers, context) for output in stage.pipeline.graph.outputs}
 
         return compute
+
+
+def _signature(given: Mapping[str, Data], providers: Mapping[str, Tensor]) -> Hashable | None:
+    """What a recorded run depends on, if the inputs are all real arrays and so bring no keys of their own."""
+    blocks = {name: values_of(tensor) for name, tensor in providers.items()}
+    if any(isinstance(found, Listing) or blocks[name] is None for name, found in given.items()):
+        return None
+    return tuple((name, block.shape, block.requires_grad) for name, block in blocks.items() if block is not None)
 
 
 def _tracked(data: Data) -> bool:

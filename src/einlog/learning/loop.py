@@ -175,7 +175,8 @@ class _Trainer:
         trainable = self.learned.trainable.values()
         for weight in trainable:
             weight.grad = None
-        loss = _scalar(self.loss.run(self._context(step))[self.loss.pipeline.graph.outputs[0].tensor])
+        run = self.loss.run if self.batches.sizes else self.loss.repeat
+        loss = _scalar(run(self._context(step))[self.loss.pipeline.graph.outputs[0].tensor])
         if loss is None or not loss.requires_grad:
             return None
         if not math.isfinite(value := loss.item()):
@@ -214,7 +215,7 @@ class _Trainer:
         direction, name = self.objective.keep
         self.learned.set_training(False)
         with torch.no_grad():
-            found = _scalar(stage.run(stage.context(self.providers, None))[stage.pipeline.graph.outputs[0].tensor])
+            found = _scalar(stage.repeat(stage.context(self.providers, None))[stage.pipeline.graph.outputs[0].tensor])
         self.learned.set_training(True)
         if found is None and self.model.program.graph.symbols.predicates[name].operator != "sum":
             cause = f"{name} has no entry, so it cannot pick the best checkpoint"

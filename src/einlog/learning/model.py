@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from einlog.compiler.passes import optimise
 from einlog.data.dictionaries import Dictionary
-from einlog.data.tensors import Tensor
+from einlog.data.tensors import Dense, Tensor
 from einlog.diagnostics import raise_all
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import TensorID
 from einlog.ir.graph import EinsumGraph, Output
-from einlog.ir.nodes import Call, Input, Node
+from einlog.ir.nodes import Call, Choose, Fixpoint, Input, Node
 from einlog.ir.traverse import all_nodes, results_of, walk
 from einlog.kernels.arrays import ArrayLibrary
 from einlog.kernels.context import Context, Registers
@@ -26,7 +26,10 @@ from einlog.runtime.pipeline import Pipeline, execute, specialise
 from einlog.runtime.program import Program
 from einlog.vm.machine import Executable
 
-_MOST_PIPELINES = 64
+if TYPE_CHECKING:
+    from einlog.learning.tape import Tape
+
+_MOST_PIPELINES, _MOST_TAPES = 64, 16
 
 
 def own_data(program: Program, supplied: Mapping[str, Data]) -> dict[str, Data]:
@@ -150,6 +153,11 @@ class Stage:
         self.providers |= {held_name(tensor): value for tensor, value in parts.items()}
         self._executable: Executable | None = None
         self._memo = Memo({})
+        self._seen: set[Hashable] = set()
+        self._tapes: dict[Hashable, Tape | None] = {}
+        # Operators, samples and the adjoint do work that no tape sees.
+        unseen = any(isinstance(node, Call | Choose | Fixpoint) for node in all_nodes(self.pipeline.graph.nodes))
+        self._recordable = not unseen and not model.options.trace
 
     def context(
         self, providers: Mapping[str, Tensor], moment: int | None, domains: Mapping[str, Dictionary] | None = None
@@ -166,3 +174,27 @@ class Stage:
         if replan or self._executable is None:
             self._executable = self.pipeline.executable(context, self.model.options)
         return self.model.execute(self._executable, context)
+
+    def repeat(self, context: Context, signature: Hashable = ()) -> Registers:
+        """As `run`, when only the values of the varying sources differ between runs of one signature.
+
+        The second such run is recorded, and later ones replay it.
+        """
+        import torch
+
+        from einlog.learning.tape import record
+
+        key = (signature, context.training, torch.is_grad_enabled())
+        if (tape := self._tapes.get(key)) and (registers := tape.run(context)) is not None:
+            return registers
+        if not self._recordable or key in self._tapes or key not in self._seen:
+            self._seen = {*(self._seen if len(self._seen) < _MOST_TAPES else ()), key}
+            return self.run(context, replan=True)
+        sources = [n for n in self.pipeline.sources if n in self.model.varying and _has_values(context.providers[n])]
+        registers, tape = record(lambda context: self.run(context, replan=True), context, sources)
+        self._tapes = {**(self._tapes if len(self._tapes) < _MOST_TAPES else {}), key: tape}
+        return registers
+
+
+def _has_values(tensor: Tensor) -> bool:
+    return isinstance(tensor, Dense) and tensor.values is not None

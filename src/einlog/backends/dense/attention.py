@@ -125,7 +125,7 @@ def match_attention(
             return None
         admitted = None
         if not mask.all():
-            if not sum(block.values.detach().sum() for block in blocks).isfinite():  # type: ignore[union-attr]
+            if not all(context.arrays.is_finite(block.values) for block in blocks):
                 return None  # A missing entry cancels an infinity, and a weight of 0 would not.
             varying = tuple(axis for axis, length in zip(cells, mask.shape, strict=True) if length > 1)
             admitted = Block(np.squeeze(mask), varying)

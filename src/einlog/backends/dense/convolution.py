@@ -69,7 +69,7 @@ def match_convolution(
                 return None  # Some positions have no entry.
             padded |= not inside.all()
             sweeps.append(Sweep(position, tap, stride, dilation, start, length))
-        if padded and not blocks[1].values.isfinite().all():
+        if padded and not context.arrays.is_finite(blocks[1].values):
             return None  # A missing entry cancels an infinity, and padding would not.
         values = convolve(*blocks, sweeps, node.output)
         context.action = "convolution"

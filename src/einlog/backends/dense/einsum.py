@@ -129,8 +129,8 @@ def _cancels(frame: Frame, other: Frame, semiring: Semiring, context: Context) -
     """Whether the identity, put where the frame has no entry, annihilates every value of the other."""
     if frame.mask is None or other.values is None:
         return True
-    values = context.arrays.to_numpy(other.values)
-    return bool(np.isfinite(values).all() and (semiring.multiply == "+" or semiring.add == "sum" or (values > 0).all()))
+    positive = semiring.multiply == "+" or semiring.add == "sum" or bool((other.values > 0).all())
+    return positive and context.arrays.is_finite(other.values)
 
 
 def _multiply(left: Frame, right: Frame, order: list[Axis], semiring: Semiring, context: Context) -> Frame:
