@@ -66,6 +66,8 @@ BODIES = {
     "b(y), x = count : a(y, _)": [1, 2],
     "b(y), x = count : { a(z, _), z > y }": [0, 2],
     "b(x), x = count : a(x, _)": [1, 2],
+    "x = min y : a(y, _), x = count : a(1, _)": [1],
+    "x = range(0, 4), x = range(2, 9)": [2, 3],
     "7 = max y : a(x, y)": [2],
     "x = 1 + min y : { a(_, y), y > count : a(_, _) }": [6],
     "x = max n : { b(y), n = count : a(y, _) }": [2],

@@ -29,8 +29,8 @@ def term(rng, kind, depth):
 
 
 def conjunction(rng, outer, prefix, depth):
-    """Some conditions, and the variables that they bind."""
-    parts, bound = [], []
+    """Some conditions, the variables that they bind, and those of them that an aggregate may target."""
+    parts, bound, derived = [], [], []
     for relation in rng.choices(list(ARITIES), k=rng.choice([1, 1, 2])):
         choices = [*(prefix + letter for letter in "abcabc"), *outer, "_", "_", "1"]
         arguments = rng.choices(choices, k=ARITIES[relation])
@@ -45,14 +45,17 @@ def conjunction(rng, outer, prefix, depth):
             f"{new} = {left} + {right}",
         ]
         parts.append(rng.choice(forms))
-        bound += [new] * parts[-1].startswith(f"{new} =")
+        if parts[-1].startswith(f"{new} ="):
+            bound.append(new)
+            derived += [new] * bool({left, right} & {*outer, *derived})
     if depth:
         name, inner = rng.choice(["count", "sum", "min", "max"]), chr(ord(prefix) + 1)
-        body, own = conjunction(rng, [*outer, *bound], inner, rng.randrange(depth))
+        body, _, own = conjunction(rng, [*outer, *bound], inner, rng.randrange(depth))
         target = "" if name == "count" else rng.choice(["{}", "{} * 2"]).format(rng.choice(own or ["3"]))
         parts.append(f"{prefix}n = {name} {target} : {{ {body} }}")
         bound.append(f"{prefix}n")
-    return ", ".join(parts), bound
+    # Soufflé lets a target that `=` derives from an outer variable capture it, so those are no targets here.
+    return ", ".join(parts), bound, [name for name in bound if name not in derived]
 
 
 def program(rng):
@@ -64,7 +67,7 @@ def program(rng):
     for relation, arity in ARITIES.items():
         lines.append(f".decl {relation}({', '.join(f'c{place}: number' for place in range(arity))})")
         lines += [f"{relation}({', '.join(rng.choices('0123', k=arity))})." for _ in range(3 * arity**2)]
-    body, bound = conjunction(rng, [], "u", 2)
+    body, bound, _ = conjunction(rng, [], "u", 2)
     lines += [".decl r(x: number, n: number) .output r", f"r({rng.choice(bound)}, un) :- {body}."]
     return "\n".join(lines)
 

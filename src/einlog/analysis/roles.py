@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from einlog.analysis import terms as t
-from einlog.analysis.safety import slope
+from einlog.analysis.safety import assignment, slope
 from einlog.ir.traverse import children, walk
 
 
@@ -61,7 +61,9 @@ def _assigned(formula: object, outer: frozenset[t.Var]) -> Iterator[t.Var]:
             indices = (
                 [part.key] if isinstance(part, t.In) else [index for read in t.reads(part) for index in read.indices]
             )
-            bound.update(i for i in (indices if isinstance(part, t.Atom) else t.free(*indices)) if isinstance(i, t.Var))
+            bound.update(set(indices if isinstance(part, t.Atom) else t.free(*indices)).intersection(t.free(part)))
+    given = _given_by_equalities(parts, outer)
+    bound -= given
     for part in parts:
         match part:
             case t.Atom(_, indices):
@@ -73,7 +75,20 @@ def _assigned(formula: object, outer: frozenset[t.Var]) -> Iterator[t.Var]:
         for child in children(part):
             for inner in child if type(child) is tuple else [child]:
                 if isinstance(inner, t.Term | tuple):
-                    yield from _assigned(inner, frozenset(bound))
+                    yield from _assigned(inner, frozenset(bound | given))
+
+
+def _given_by_equalities(parts: list[object], outer: frozenset[t.Var]) -> set[t.Var]:
+    """The variables that `=` binds, even if a projection reads them: a sum is 0 where it has no entry."""
+    projected = {id(read) for part in walk(tuple(parts)) if isinstance(part, t.Reduce) for read in t.reads(part)}
+    stating = [part for part in parts if isinstance(part, t.Atom | t.Compare | t.Choose)]
+    reads = [read for part in stating for read in t.reads(part) if id(read) not in projected]
+    keys = [*(index for read in reads for index in read.indices), *(p.key for p in parts if isinstance(p, t.In))]
+    known, given = {*outer, *t.free(*keys)}, set()
+    equalities = [part for part in parts if isinstance(part, t.Test | t.Compare)]
+    while new := {assignment(part, known | given) for part in equalities} - {None}:
+        given |= set(filter(None, new))
+    return given
 
 
 def _flattened(formula: object) -> list[object]:

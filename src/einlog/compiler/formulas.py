@@ -146,6 +146,8 @@ class Formulas:
             ready = next((part for part in waiting if bound.issuperset(t.free(part))), None)
             if ready is None and self._settle(equalities, body, compute=True):
                 continue
+            if ready is None and self._borrow(body, context, variables.of(*waiting), equalities):
+                continue
             ready = ready or next((part for part in waiting if binds(part, bound).issuperset(t.free(part))), None)
             if ready is None and equalities:
                 self._unblock(equalities, body, context)
@@ -195,6 +197,13 @@ class Formulas:
         body.conditions += [KeyCall("==", (equality.left, equality.right)), KeyCall(">=", (key, Literal(0)))]
         return True
 
+    def _borrow(self, body: Body, context: Guard, awaited: Sequence[Axis], equalities: Sequence[_Equality]) -> bool:
+        """Bind, from the context, the axes of an enclosing formula that the rest of this one waits for."""
+        needed = {*awaited, *(axis for e in equalities for axis in axes_in(e.left, e.right))} - body.bound
+        outer = [axis for axis in axes_in(*context.required) if axis in needed]
+        body.operands += narrowed(self.variables, context, outer, project=True).required
+        return bool(outer)
+
     def _unblock(self, equalities: list[_Equality], body: Body, context: Guard) -> None:
         """Bind one axis that equalities wait for, from the context or its range; computed ones come last."""
         bound, variables = body.bound, self.variables
@@ -210,7 +219,14 @@ class Formulas:
             read = self.leaves.leaf(inner, assignment(part, bound), context)
         else:
             read = self.nested(inner, context)
-        (body.negated if isinstance(part, t.Not) else body.operands).append(read)
+        if isinstance(part, t.Not):
+            body.negated.append(read)
+            return
+        # An axis cannot be both read and computed, so its key becomes a condition.
+        met = [step for step in body.computed if step.axis in read.terms]
+        body.computed = [step for step in body.computed if step not in met]
+        body.conditions += [KeyCall("==", (step.axis, step.key)) for step in met]
+        body.operands.append(read)
 
     def _context(self, body: Body, axes: Sequence[Axis]) -> Guard:
         """What the body so far says of some axes. Dead code removes it if the part turns out not to need it."""

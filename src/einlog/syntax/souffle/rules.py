@@ -112,9 +112,12 @@ class RuleWriter:
         cause = f"nothing binds {variable.written or 'the value of this expression'}"
         raise ProgramError(cause, variable.span, "each variable needs an atom that is not negated, or an `=`")
 
-    def _name(self, variable: Variable, role: str = "") -> tree.Name:
+    def _fresh(self, like: Variable) -> tree.Name:
+        return self._name(replace(like, name=f"{like.written}#new{len(self.names)}"))
+
+    def _name(self, variable: Variable) -> tree.Name:
         """An Einlog variable starts in lower case, and may end in primes, which Soufflé's do not."""
-        key = variable.name + role
+        key = variable.name
         if key not in self.names:
             name = variable.written.strip("_?").replace("?", "_")
             name = name[0].lower() + name[1:] if name[:1].isalpha() else f"v{len(self.names)}"
@@ -200,17 +203,17 @@ class RuleWriter:
         self._require_bound(goal.target, inside)
         own = _own_variables(parts, {self._name(variable) for variable in goal.outer})
 
-        def reduced(role: str, name: str, value: Expression) -> Expression:
+        def reduced(result: tree.Name, name: str, value: Expression) -> Expression:
             reduction = tree.Reduce(name, own, value, _all(parts, span), span=span)
-            return _compare(self._name(goal.result, role), "=", reduction)
+            return _compare(result, "=", reduction)
 
-        one = tree.Number(1, span=span)
+        one, total = tree.Number(1, span=span), self._fresh(goal.result)
         name = goal.name if goal.name in ("min", "max") else "sum"
-        steps = [reduced(" total", name, one if goal.name == "count" else self._name(goal.target))]
-        value = _call(f"{kind}.total", self._name(goal.result, " total"))
+        steps = [reduced(total, name, one if goal.name == "count" else self._name(goal.target))]
+        value = _call(f"{kind}.total", total)
         if goal.name == "mean":
-            size = self._name(goal.result, " size")
-            steps += [reduced(" size", "sum", one), _compare(size, ">", tree.Number(0, span=span))]
+            size = self._fresh(goal.result)
+            steps += [reduced(size, "sum", one), _compare(size, ">", tree.Number(0, span=span))]
             value = _call("float./", value, size)
         if (name, kind) == ("sum", "float"):
             cause = f"this {goal.name} is rounded once and Soufflé's at each addition, so their last digits may differ"
@@ -220,8 +223,7 @@ class RuleWriter:
     def _series(self, goal: Series, context: list[Expression]) -> list[Expression]:
         """A relation counts from start to stop, for each pair that the rest of the body asks for."""
         relation, kind, span = f"range#{next(self.helpers)}", self.kinds[goal.result], goal.span
-        roles = ("start", "stop", "step", "value", "next")
-        start, stop, step, value, following = (self._name(goal.result, f" {role}") for role in roles)
+        start, stop, step, value, following = (self._fresh(goal.result) for _ in range(5))
         given = [self._term(argument) for argument in goal.arguments]
         given += [] if given[2:] else [_call("direction", *given)]
         asked = [_compare(name, "=", term) for name, term in zip((start, stop, step), given, strict=True)]
