@@ -39,7 +39,7 @@ def parse_arguments():
     add("--threads", type=int, nargs="+", default=[1, 2])
     add("--peers", nargs="*", default=["souffle", "duckdb", "scipy"], choices=["souffle", "duckdb", "scipy"])
     add("--souffle", default=shutil.which("souffle"), help="its executable, if that is not on PATH")
-    add("--limit", type=float, default=30, help="seconds after which a peer is stopped, leaving a lower bound")
+    add("--limit", type=float, default=30, help="seconds after which a peer is stopped (a third on other shapes)")
     add("--shared", type=Path, default=Path(__file__).resolve().parents[3] / "shared", help="data and workloads")
     add("--compile-only", action="store_true", help="build Soufflé's binaries, and measure nothing")
     add("--no-first-run", action="store_true", help="skip the run that compiles Einlog's kernels afresh")
@@ -87,7 +87,7 @@ class Bench:
         return Measurement(best, megabytes, count), seconds
 
     def peers(self, case, threads):
-        limit = self.options.limit
+        limit = self.options.limit / (3 if case.group == "other" else 1)
         for peer in case.peers:
             if peer in ("souffle", "interpreter") and self.souffle:
                 run = self.souffle.compiled if peer == "souffle" else self.souffle.interpreted

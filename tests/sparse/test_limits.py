@@ -139,3 +139,13 @@ def test_only_large_work_loads_the_kernels_and_never_numba(size, expected):
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == str(expected)
+
+
+def test_only_a_join_that_outgrows_its_inputs_is_indexed():
+    library.load(Silent())
+    wide = table(np.random.default_rng(0).integers(0, 1000, (60_000, 6)), 6)
+    world = World({"T": wide, "U": table(np.arange(900), 1), "K": complete(100)})
+    assert world.derive("Rabcdef <- Tabcdef Ua", None).count() > 50_000
+    assert "on rows" not in world.action
+    assert world.derive("Rac <- Kab Kbc", None).count() == 100**2
+    assert "on rows" in world.action

@@ -22,7 +22,8 @@ from einlog.kernels.context import Context, Kernel, OverBudget, Registers, Setti
 
 _SECONDS_A_CALL = 1e-4
 _SECONDS_AN_ENTRY = 3e-8
-_TINY = 64
+_BYTES_A_KEY = 24
+_TINY = 16
 """A node with no more entries than this in all its inputs is not worth a decision."""
 
 
@@ -60,25 +61,27 @@ def _is_compressed(tensor: Tensor) -> bool:
 
 
 class _Choice:
-    """A kernel that tries NumPy within a small budget. Going over it is the sign of large work, however skewed."""
+    """A kernel that first tries NumPy, within a budget. Going over it is the sign of large work, however skewed.
+
+    The budget grows with the inputs: a join that is hardly larger than they are costs less than indexing them would.
+    """
 
     def __init__(self, node: Einsum | Combine) -> None:
         self.node, self.general, self.inputs = node, general.prepare(node), inputs_of(node)
 
     def __call__(self, registers: Registers, context: Context) -> Tensor:
-        forced, tensors = _forced(context), [registers[tensor] for tensor in self.inputs]
-        if forced is None and not any(map(_is_compressed, tensors)):
-            if not self._may_gain(tensors, context):
+        forced = _forced(context)
+        if forced is None:
+            tensors = [registers[tensor] for tensor in self.inputs]
+            if all(type(tensor) is Dense for tensor in tensors):
                 return self.general(registers, context)
-            memory = min(context.settings.memory, _patience(context).memory)
-            trial = replace(context, settings=replace(context.settings, memory=memory))
-            try:
-                result = self.general(registers, trial)
-            except OverBudget:
-                pass
-            else:
-                context.action = trial.action
-                return result
+            packed = sum(tensor.count() for tensor in tensors if _is_compressed(tensor))
+            plain = [tensor for tensor in tensors if not _is_compressed(tensor)]
+            if packed <= (entries := sum(tensor.count() for tensor in plain)):
+                if entries <= _TINY or not self._may_gain(context):
+                    return self.general(registers, context)
+                with suppress(OverBudget):
+                    return self._trial(plain, registers, context)
         if forced is not False:
             from einlog.backends.sparse.einsums import attempt
 
@@ -86,15 +89,20 @@ class _Choice:
                 return tuned
         return self.general(registers, context)
 
-    def _may_gain(self, tensors: Sequence[Tensor], context: Context) -> bool:
-        """Arrays are NumPy's own ground, and a caller who repeats a run has its joins remembered."""
+    def _may_gain(self, context: Context) -> bool:
+        """Whether the tuned path has a kernel for the node. A caller who repeats a run has NumPy's joins remembered."""
         node = self.node
-        if context.memo is not None or all(type(tensor) is Dense for tensor in tensors):
-            return False
         counts = isinstance(node, Einsum) and node.semiring == SUM_PRODUCT and len(node.output) <= 1
-        if node.semiring != BOOLEAN and not (counts and all(context.types[r.tensor].boolean for r in node.operands)):
-            return False
-        return sum(tensor.count() for tensor in tensors) > _TINY
+        counts = counts and all(context.types[read.tensor].boolean for read in node.operands)
+        return context.memo is None and (node.semiring == BOOLEAN or counts)
+
+    def _trial(self, plain: Sequence[Tensor], registers: Registers, context: Context) -> Tensor:
+        tables = (tensor for tensor in plain if type(tensor) is Exchange)
+        memory = _patience(context).memory + sum(_BYTES_A_KEY * (3 + table.rank) * table.rows for table in tables)
+        trial = replace(context, settings=replace(context.settings, memory=min(context.settings.memory, memory)))
+        result = self.general(registers, trial)
+        context.action = trial.action
+        return result
 
 
 class _Deferred:
