@@ -27,7 +27,9 @@ def test_batches_share_their_keys_and_repeats_are_added(source):
     shops, days = (column.keys.tolist() for column in sales.columns)
     assert (shops, days) == (["b", "a", "c'"], [-1, 5, 7])
     bench = Bench(DatabaseBackend())
-    tensor = bench.backend.load(sales, [np.array([1, 0, 2]), np.array(days)], SUM_PRODUCT, bench.context)
+    tensor = bench.backend.stream(sales, bench.context.settings).load(
+        [np.array([1, 0, 2]), np.array(days)], SUM_PRODUCT, bench.context
+    )
     assert entries(tensor) == {(1, 7): 5.0, (0, 5): 2.0, (2, -1): 8.0, (0, 7): 16.0}
 
 

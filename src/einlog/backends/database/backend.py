@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from einlog.backends.base import Accumulator, Backend, Declined
@@ -11,10 +12,11 @@ from einlog.backends.database.accumulate import Parts
 from einlog.backends.database.costs import DUCKDB_RATES, SPARK_RATES
 from einlog.backends.database.engine import Engine
 from einlog.backends.database.hybrid import key_axes, run_hybrid
-from einlog.backends.database.inputs import ParquetInput
+from einlog.backends.database.inputs import ParquetInput, StreamedListing
 from einlog.backends.database.keys import TRANSLATED
 from einlog.backends.database.steps import is_exact, needs_arrays, run_einsum, run_union
 from einlog.backends.database.store import Store
+from einlog.backends.database.tables import Table
 from einlog.data.columns import Codes
 from einlog.data.tensors import Tensor
 from einlog.ir.expressions import KeyCall, axes_in
@@ -64,9 +66,14 @@ class DatabaseBackend(Backend):
             return super().accumulator(member, context)
         return Parts(member, self._store(context), context)
 
-    def load(self, source: ParquetInput, codes: Sequence[Codes], semiring: Semiring, context: Context) -> Tensor:
-        """An input that is too large for memory, given the code of each key in its `columns`."""
-        return source.load(codes, semiring, self._store(context), context)
+    def stream(self, source: ParquetInput, settings: Settings) -> StreamedListing:
+        """An input that binding is to send here, and not into memory."""
+
+        def load(codes: Sequence[Codes], semiring: Semiring, context: Context) -> Tensor:
+            # The inputs of one binding share an engine, through `shared`, and the run takes it over.
+            return source.load(codes, semiring, self._store(replace(context, settings=settings)), context)
+
+        return StreamedListing(source.origin, source.rows, source.columns, load=load)
 
     def _contract(self, node: Einsum, registers: Registers, context: Context) -> Tensor:
         axes, must = key_axes(node, registers), needs_arrays(node, registers, context)
@@ -84,7 +91,8 @@ class DatabaseBackend(Backend):
     def _store(self, context: Context) -> Store:
         key = (Store, self.name)
         if key not in context.shared:
-            engine = self._open(context)
+            loaded = (tensor.parts[0].engine for tensor in context.providers.values() if isinstance(tensor, Table))
+            engine = next((each for each in loaded if each.name == self.name), None) or self._open(context)
             engine.reserve = context.reserve
             context.cleanup.callback(engine.end_run)
             context.shared[key] = Store(engine)

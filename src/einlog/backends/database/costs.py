@@ -36,6 +36,6 @@ class Rates:
         return seconds if started else seconds + self.start
 
 
-DUCKDB_RATES = Rates(start=0.2, statement=2e-3, upload=3e-8, read=2e-8, produce=1e-7)
+DUCKDB_RATES = Rates(start=0.16, statement=0.0029, upload=1.9e-8, read=2e-8, produce=1.9e-8)
 SPARK_RATES = Rates(start=10.0, statement=1.0, upload=1e-7, read=1e-7, produce=5e-7)
 """Orders of magnitude, not measurements: they depend on the cluster, and the router never picks Spark unasked."""

@@ -5,10 +5,12 @@ It is read twice: binding needs the keys before there are codes, and the rows ar
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,17 +21,37 @@ from einlog.backends.database.tables import Table, no_rows
 from einlog.data.columns import Codes, Column, Keys, Listing
 from einlog.data.dictionaries import Listed
 from einlog.data.files.request import Request
+from einlog.data.tensors import Tensor
 from einlog.data.text import require_file
 from einlog.diagnostics import DataError
 from einlog.ir.semirings import Semiring
 from einlog.kernels.context import Context
 from einlog.kernels.rows import unique
 
+_BYTES_A_CELL = 48
+"""What binding in memory needs for each cell of a file: its key, its code, and the sort that merges repeats."""
+
+
+@dataclass(frozen=True, slots=True)
+class StreamedListing(Listing):
+    """Its columns hold only their distinct keys. Given the codes of those, `load` gives the tensor."""
+
+    load: Callable[[Sequence[Codes], Semiring, Context], Tensor] = field(kw_only=True)
+
 
 class ParquetInput:
     def __init__(self, path: Path, request: Request) -> None:
         require_file(path)
         self._path, self._request = path, replace(request, unit="row")
+        self.origin = request.origin
+
+    @cached_property
+    def rows(self) -> int:
+        with self._opened() as file:
+            return int(file.metadata.num_rows)
+
+    def fits(self, memory: int) -> bool:
+        return _BYTES_A_CELL * self.rows * self._request.width <= memory
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -65,29 +87,36 @@ class ParquetInput:
                 cells.append(listing.values.astype(np.float64, copy=False))
             yield dict(zip(columns_of(rank, valued), cells, strict=True))
 
-    def _batches(self) -> Iterator[Listing]:
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         import pyarrow as pa
         from pyarrow import parquet
+
+        try:
+            with parquet.ParquetFile(pa.OSFile(str(self._path)), pre_buffer=False) as file:
+                yield file
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise DataError(f"{self._path} is not a readable Parquet file: {error}") from None
+
+    def _batches(self) -> Iterator[Listing]:
+        import pyarrow as pa
 
         from einlog.data.files.arrow import data_columns, from_picked
 
         request, before = self._request, 0
-        try:
-            with parquet.ParquetFile(pa.OSFile(str(self._path)), pre_buffer=False) as file:
-                names = [file.schema_arrow.names[position] for position in data_columns(file.schema_arrow)]
-                wanted = [names[position] for position in request.pick(names, len(names))]
-                if any(names.count(name) > 1 for name in wanted):
-                    raise DataError(f"{self._path} has several columns of one name", fix="rename all but one")
-                for batch in file.iter_batches(CHUNK_ROWS, columns=list(dict.fromkeys(wanted))):
-                    table = pa.Table.from_batches([batch])
-                    table.validate(full=True)
-                    origin = f"{request.origin} after its first {before:,} rows" if before else request.origin
-                    picked = [table.column_names.index(name) for name in wanted]
-                    if (listing := from_picked(table, picked, replace(request, origin=origin))).count:
-                        yield listing
-                    before += table.num_rows
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DataError(f"{self._path} is not a readable Parquet file: {error}") from None
+        with self._opened() as file:
+            names = [file.schema_arrow.names[position] for position in data_columns(file.schema_arrow)]
+            wanted = [names[position] for position in request.pick(names, len(names))]
+            if any(names.count(name) > 1 for name in wanted):
+                raise DataError(f"{self._path} has several columns of one name", fix="rename all but one")
+            for batch in file.iter_batches(CHUNK_ROWS, columns=list(dict.fromkeys(wanted))):
+                table = pa.Table.from_batches([batch])
+                table.validate(full=True)
+                origin = f"{self.origin} after its first {before:,} rows" if before else self.origin
+                picked = [table.column_names.index(name) for name in wanted]
+                if (listing := from_picked(table, picked, replace(request, origin=origin))).count:
+                    yield listing
+                before += table.num_rows
 
 
 def _distinct(columns: Sequence[Column]) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import socket
+import warnings
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -71,7 +72,9 @@ def _require_reachable(url: str) -> None:
 
 def _connect(builder: Any, url: str) -> Any:
     try:
-        return builder.remote(url).create()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*pandas", FutureWarning)  # No data goes through pandas.
+            return builder.remote(url).create()
     except ImportError as error:
         raise RunError(first_line(error), fix='run pip install "pyspark[connect]"') from None
     except Exception as error:

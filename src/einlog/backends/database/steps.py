@@ -58,6 +58,11 @@ def run_union(node: Combine, store: Store, registers: Registers, context: Contex
     if not operands:
         context.action = "no query: every operand is empty"
         return empty_table(store, len(node.output), node.semiring, context)
+    if len(operands) == 1 and operands[0].terms == node.output:
+        table = store.table(registers[operands[0].tensor], context)
+        if table.valued == (node.semiring.add != "or"):
+            context.action = f"held as the table {table.sql}"
+            return table
     query = union_query(replace(node, operands=operands), RunCatalog(store, registers, context))
     return _store(query, node, store, context)
 
