@@ -22,14 +22,17 @@ TERMS = {
         "lnot 5": "0", "max(1, 9, 4)": "9", 'strlen("né")': "3", 'to_number("0x1f")': "31", 'to_number("12ab")': "12",
         "to_number(-2.75)": "-2", "to_number(4294967295u)": "-1", "ord(7)": "7", "as(1.0 + 0.0, number)": "1065353216",
     },
-    "unsigned": {"0 - 1": "4294967295", "4294967295 / 2": "2147483647", "bnot 0 bshr 31": "1", "to_unsigned(-2)": "4294967294"},
+    "unsigned": {
+        "0 - 1": "4294967295", "4294967295 / 2": "2147483647", "bnot 0 bshr 31": "1", "to_unsigned(-2)": "4294967294",
+    },
     "float": {
         "0.1": "0.100000001", "1 / 3": "0.333333343", "1 / 0": "inf", "16777216 + 1": "16777216", "0 * -1": "-0",
         "100000000000.0": "9.9999998e+10", "2 ^ 0.5": "1.41421354", 'to_float("1e3")': "1000", "to_float(7 / 2)": "3",
     },
     "symbol": {
         'cat("a", "b", "c")': "abc", '"a" + "b"': "ab", 'substr("hello", 1, 3)': "ell", 'substr("hello", 2, -1)': "llo",
-        "to_string(-5)": "-5", "to_string(0.1)": "0.100000", 'min("b", "B", "a")': "B", r'"q\"\\"': 'q"\\', '"007"': "007",
+        "to_string(-5)": "-5", "to_string(0.1)": "0.100000", 'min("b", "B", "a")': "B", r'"q\"\\"': 'q"\\',
+        '"007"': "007",
     },
 }  # fmt: skip
 
@@ -119,6 +122,13 @@ def test_a_variable_may_share_its_name_with_a_key(souffle):
     assert souffle('.decl p(x: symbol, y: symbol) .decl r(x: symbol) .output r p("a", "y"). r(x) :- p(x, y).') == {
         "r": ["a"]
     }
+
+
+def test_a_relation_may_have_the_name_of_a_function_or_an_operator(souffle):
+    names = ["exp", "table", "has", "size", "Even", "length", "template", "step", "_x", "a?"]
+    body = ", ".join(f"{name}(x)" for name in names)
+    source = f".decl r, {', '.join(names)}(x: number) .input {', '.join(names)} .output r, exp r(x) :- {body}."
+    assert souffle(source, **dict.fromkeys(names, "3\n")) == {"r": ["3"], "exp": ["3"]}
 
 
 def test_the_preprocessor(souffle, tmp_path):

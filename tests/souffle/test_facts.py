@@ -77,6 +77,13 @@ def test_a_bad_row_is_an_error_with_its_line(souffle, content, cause):
         souffle(copy("x: number, y: number"), r=content)
 
 
+def test_a_query_takes_the_place_of_the_outputs(tmp_path):
+    (tmp_path / "p.dl").write_text(".decl r(x: number, y: number) .output r r(1, 2). r(3, 4).")
+    (answer,) = run_souffle(tmp_path / "p.dl", tmp_path, tmp_path, queries=["r(3, y)"]).answers
+    assert list(answer) == [(4,)]
+    assert not (tmp_path / "r.csv").exists()
+
+
 def test_a_missing_file_is_an_error(souffle):
     with pytest.raises(DataError, match=r"r\.facts does not exist"):
         souffle(copy("x: number"))

@@ -1,4 +1,4 @@
-"""Lowering formulas: a conjunction is one einsum, and whatever is not an atom or a condition becomes a relation first."""
+"""Lowering formulas: a conjunction is one einsum. Whatever is not an atom or a condition becomes a relation first."""
 
 from __future__ import annotations
 

@@ -78,7 +78,7 @@ def rename_domains(graph: EinsumGraph, names: Mapping[str, str]) -> EinsumGraph:
             {name: replace(entry, domains=renamed(entry.domains)) for name, entry in symbols.predicates.items()},
             domains,
             {name: replace(entry, domains=renamed(entry.domains)) for name, entry in symbols.sources.items()},
-            rewrite(symbols.variables, change),
+            tuple(replace(variable, axis=change(variable.axis)) for variable in symbols.variables),
         ),
         objective=objective,
     )

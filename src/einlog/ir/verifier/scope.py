@@ -121,7 +121,7 @@ class Scope:
                 require(self.type_of(tensor) == TensorType((), False), f"%{tensor} is no scalar, so it holds no number")
             case FromEnd(offset, tensor):
                 valid_key(offset)
-                require(offset < 0, f"an index from the end is negative, not {offset}")
+                require(offset <= 0, f"the index {offset} from the end lies past it")
                 require(
                     len(self.type_of(tensor).domains) == 1, f"%{tensor} has no single axis to count from the end of"
                 )
