@@ -27,4 +27,6 @@ def why(run: Run, fact: str, *, top: int = 5, depth: int = 2) -> Proof:
             raise EinlogError(f"{name} must be a whole number from 1, not {number!r}")
     question = read_question(run.program, fact)
     world = World(run, question.name)
+    question.check(world)
+    world.compute(question.indices)
     return Search(world, top, depth).prove(question.entry(world))

@@ -68,9 +68,8 @@ class Contributions:
         # A recursion by steps leaves alone a first step that something else writes.
         base = self.world.strata[self.name].base
         for parts in ([*given, *uses], [*given, *(use for use in uses if use.clause.definition in base)]):
-            if len(parts) == 1 and isinstance(parts[0], Witnesses) and len(parts[0].rows) == 1:
-                if self._near(parts[0].values, step.value).all() and (inner := self._open(entry, step, parts[0])):
-                    return inner
+            if len(parts) == 1 and isinstance(parts[0], Witnesses) and (inner := self._open(entry, step, parts[0])):
+                return inner
             if parts and (explained := self._combine(entry, step, parts, step.value)):
                 return explained
         return self._whole(entry, step)
@@ -78,7 +77,8 @@ class Contributions:
     def _open(self, entry: Entry, step: Step, only: Witnesses) -> Step | None:
         """Look inside an entry's only term, if that is like `sig(W[i] X[i] + B)` or `max(i: X[i])`."""
         clause = only.clause
-        if (found := _inside(clause)) is None:
+        assert step.value is not None
+        if len(only.rows) > 1 or (found := _inside(clause)) is None or not self._near(only.values, step.value).all():
             return None
         through, inner = found
         if isinstance(inner, t.Reduce) and inner.operator != "sum":
@@ -118,12 +118,13 @@ class Contributions:
             return self.ledger.use(part.clause, part.bindings(place), float(values[number]))
 
         with np.errstate(all="ignore"):
+            scale = float(np.abs(values[np.isfinite(values)]).sum()) if step.operator != "prod" else 0.0
             if step.operator in ("min", "max"):
-                ties = np.flatnonzero(self._near(values, value))
+                settles = self.world.strata[self.name].kind == "replace"
+                ties = np.flatnonzero(self._near(values, value, scale * settles))
                 ties = ties[np.argsort(np.abs(values[ties] - value), kind="stable")].tolist()
                 grounded = (n for n in ties if self._descends(entry, parts[owners[n]], int(places[n])))
                 return replace(step, reasons=(reason(next(grounded, ties[0])),)) if ties else None
-            scale = float(np.abs(values[np.isfinite(values)]).sum()) if step.operator != "prod" else 0.0
             if not self._near(_COMBINE[step.operator](values), value, scale):
                 return None
             sizes = {"logsumexp": values, "prod": np.abs(np.log(np.abs(values)))}.get(step.operator, np.abs(values))

@@ -83,7 +83,7 @@ def _heading(reason: Reason) -> str:
     if reason.value is None:
         return _source(reason)
     source = f"by {reason.place}" if reason.term else _source(reason)
-    return "  ".join(filter(None, [_number(reason.value), reason.term, source]))
+    return "  ".join(dict.fromkeys(filter(None, [_number(reason.value), reason.term, source])))
 
 
 def _line(step: Step) -> _Line:

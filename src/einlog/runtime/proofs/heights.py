@@ -104,7 +104,8 @@ def _start(world: World, derived: Derived, name: str) -> None:
 
 def _define(derived: Derived, pattern: Pattern, head: Sequence[t.Key], height: t.Value) -> None:
     like = pattern.clause.definition
-    guard = t.conjoin(pattern.guard) if pattern.guard else None
+    parts = [*pattern.guard, *pattern.world.focus.get(id(like), ())]
+    guard = t.conjoin(parts) if parts else None
     derived.define(
         t.Definition(like.name + HEIGHT, tuple(head), "min", height, guard, span=like.span), pattern.domains, like
     )

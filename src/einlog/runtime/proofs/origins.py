@@ -55,7 +55,7 @@ class Origins:
         """Where an entry that exists is given, if anywhere."""
         world, found = self.world, []
         for source in self._sources.get(entry.name, ()):
-            data = world.run.data[source.name]
+            data = world.run.data.get(source.name)
             if not isinstance(data, Listing):
                 value = world.value(entry, world.binding.providers[source.name])
                 found += [] if value is None else [Given(source, None, np.zeros(1, np.int64), np.array([value]))]

@@ -9,6 +9,7 @@ from einlog.analysis import analyse
 from einlog.analysis import terms as t
 from einlog.data.dictionaries import Positions
 from einlog.diagnostics import DataError, EinlogError, ProgramError, Span, did_you_mean
+from einlog.ir.expressions import Literal
 from einlog.runtime.proofs.world import Entry, World
 from einlog.syntax import tree
 from einlog.syntax.parser import parse_query
@@ -25,17 +26,22 @@ class Question:
     indices: tuple[t.Key, ...]
     span: Span | None
 
+    def check(self, world: World) -> None:
+        """A key of the wrong kind is a mistake, as it is in a query."""
+        for index, name in zip(self.indices, world.known[self.name].domains, strict=True):
+            key, kind = index.key if isinstance(index, Literal) else None, world.domains[name].kind
+            if kind and key is not None and isinstance(key, str) != (kind == "string"):
+                holds, fix = ("numbers", "write a number") if isinstance(key, str) else ("strings", f'write "{key}"')
+                raise DataError(f"the key {key!r} is used where {name} holds {holds}", self.span, fix)
+
     def entry(self, world: World) -> Entry:
-        """The entry meant. A key that its axis could never hold is a mistake, as it is in a query."""
+        """The entry meant, which must lie within a declared domain or an array's range."""
         try:
             entry = world.entry(self.name, self.indices, {})
         except EinlogError as error:
             raise error.at(self.span) from None
-        for key, name in zip(entry.keys, world.analysis.predicates[self.name].domains, strict=True):
+        for key, name in zip(entry.keys, world.known[self.name].domains, strict=True):
             domain, elements = world.domains[name], world.analysis.domains.table[name].elements
-            if domain.kind and isinstance(key, str) != (domain.kind == "string"):
-                kind, fix = ("numbers", "write a number") if isinstance(key, str) else ("strings", f'write "{key}"')
-                raise DataError(f"the key {key!r} is used where {name} holds {kind}", self.span, fix)
             ranged = isinstance(domain, Positions) and not domain.from_data and not domain.signed
             if (ranged or elements is not None) and world.code(key, name) is None:
                 similar = did_you_mean(str(key), map(str, elements or ()))

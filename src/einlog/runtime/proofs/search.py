@@ -18,7 +18,7 @@ from einlog.runtime.proofs.world import Entry, World
 
 
 class Search:
-    """Rules, minima and maxima are followed to the data. Sums branch widely, so only `depth` are opened on any route."""
+    """Rules, minima and maxima are followed to the data. Sums branch widely: a route opens only `depth`."""
 
     def __init__(self, world: World, top: int, depth: int) -> None:
         self.world, self.top, self.depth = world, top, depth

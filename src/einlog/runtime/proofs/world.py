@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from einlog.analysis import terms as t
+from einlog.compiler.lower import lower
 from einlog.data.columns import Codes
 from einlog.data.dictionaries import Dictionary, Positions, growing
 from einlog.data.tensors import Dense, Exchange, Tensor
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import KeyCall, KeyExpression, Literal
-from einlog.ir.graph import Output
+from einlog.ir.graph import EinsumGraph, Output
 from einlog.ir.symbols import Key, Predicate
 from einlog.kernels.frames import listed
 from einlog.kernels.keys import code_of, constant
@@ -25,6 +26,7 @@ from einlog.kernels.views import whole
 from einlog.runtime.binding import Binding
 from einlog.runtime.pipeline import Pipeline, execute, specialise
 from einlog.runtime.proofs.derived import STEPS, Derived
+from einlog.runtime.proofs.focus import Focus, focus_on, narrowed
 from einlog.runtime.proofs.wording import Wording
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Table:
 
 
 class World:
-    """Everything that one tensor depends on, computed once."""
+    """Everything that one tensor depends on: bound at once, and computed on request."""
 
     def __init__(self, run: Run, name: str) -> None:
         program = run.program
@@ -67,7 +69,14 @@ class World:
         self.known: dict[str, Predicate] = dict(self.analysis.predicates)
         self.known |= {n + GOALS: Predicate(n + GOALS, p.domains, "or") for n, p in self.analysis.predicates.items()}
         self._answers: dict[object, Any] = {}
-        self._compute(self._needed(name))
+        self._names = self._needed(name)
+        # Passes may do away with an axis or a source that a derived program still needs.
+        plain = Pipeline(self._cone(program.graph), passes=False)
+        self.binding, self._operators = run.bind(plain), program._operators.of(plain.calls)
+        self.context = plain.context(self.binding, run.options)
+        self.domains: dict[str, Dictionary] = {**self.binding.domains, STEPS: growing(STEPS, "integer")}
+        self.tensors: dict[str, Tensor] = {}
+        self.focus: Focus = {}
         # The many small runs that follow are no work for an engine that must be started for each.
         self._options = replace(run.options, backend="auto", mode="compiled", trace=False, backend_options=())
 
@@ -79,20 +88,20 @@ class World:
             ]
         return names
 
-    def _compute(self, names: Sequence[str]) -> None:
-        run, program = self.run, self.run.program
-        outputs = [program._named[name] for name in names if name in program._named]
-        graph = specialise(program.graph, outputs, run.supplied)
-        # Passes may do away with an axis or a source that a derived program still needs.
-        plain = Pipeline(graph, passes=False)
-        self.binding = binding = run.bind(plain)
-        self._operators = program._operators.of(plain.calls)
-        pipeline = Pipeline(graph, passes=program._passes)
-        self.context = context = pipeline.context(binding, run.options, self._operators)
+    def _cone(self, graph: EinsumGraph) -> EinsumGraph:
+        outputs = [o for o in graph.outputs if o.name in self._names and o.role in ("tensor", "output")]
+        return specialise(graph, outputs, self.run.supplied)
+
+    def compute(self, indices: Sequence[t.Key] = ()) -> None:
+        """Compute the tensors. Given the indices of a question, the first may be cut to the slice asked about."""
+        run, binding, names, graph = self.run, self.binding, self._names, self.run.program.graph
+        self.focus = focus_on(self.analysis, self.strata[names[0]], indices)
+        if self.focus:
+            graph = replace(lower(narrowed(self.analysis, self.focus), self._logic), symbols=graph.symbols)
+        pipeline = Pipeline(self._cone(graph), passes=run.program._passes)
+        context = pipeline.context(binding, run.options, self._operators)
         registers = execute(pipeline.executable(context, run.options), context)
         self._keep_answers(context.shared)
-        self.domains: dict[str, Dictionary] = {**binding.domains, STEPS: growing(STEPS, "integer")}
-        self.tensors: dict[str, Tensor] = {}
         for output in pipeline.graph.outputs:
             self.tensors[output.name] = _portable(registers[output.tensor])
             for domain, extent in zip(self.known[output.name].domains, output.ranges, strict=True):

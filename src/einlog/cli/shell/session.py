@@ -1,0 +1,186 @@
+"""The program that a shell builds up. A change is kept only once it has been checked and has run."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from einlog.analysis.names import head_name
+from einlog.cli.output import print_answers
+from einlog.cli.progress import TerminalProgress
+from einlog.diagnostics import EinlogError, EinlogWarning, did_you_mean
+from einlog.ir.symbols import File, Source
+from einlog.runtime.binding import bind, choose_library
+from einlog.runtime.display import to_text
+from einlog.runtime.loading import Data
+from einlog.runtime.options import DEFAULT_OPTIONS, Options
+from einlog.runtime.program import Program, Run, build
+from einlog.runtime.proofs import why
+from einlog.syntax import tree
+
+_MOST_WORDS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """The statements, without queries and writes; the folder of their files; and the files given as inputs."""
+
+    statements: tuple[tree.Statement, ...] = ()
+    folder: Path = Path()
+    inputs: Mapping[str, File | str] = field(default_factory=dict)
+
+
+class Session:
+    """An answer prints at most `rows` rows. `words` holds the names and keys that completion offers."""
+
+    def __init__(self, rows: int | None) -> None:
+        self.rows, self.state = rows, State()
+        self.words: list[str] = []
+        self._earlier: list[tuple[State, list[str]]] = []
+        self._files: dict[object, tuple[object, Data]] = {}
+        self._warned: set[object] = set()
+
+    def enter(self, statements: Sequence[tree.Statement], state: State | None = None) -> None:
+        """Add statements to a state, by default the present one. Queries and writes are carried out once."""
+        before = self.state if state is None else state
+        requests = [s for s in statements if isinstance(s, tree.Query | tree.Write)]
+        added = [s for s in statements if not isinstance(s, tree.Query | tree.Write)]
+        after = replace(before, statements=(*before.statements, *added))
+        changes = bool(added) or state is not None
+        words = self._check(after) if changes else self.words
+        if requests:
+            self._answer(after, requests)
+        if changes:
+            self._earlier.append((self.state, self.words))
+            self.state, self.words = after, words
+            _note_sums(before.statements, added)
+
+    def supply(self, name: str, file: File | str) -> None:
+        program = self._build(self.state)
+        if name not in program.graph.symbols.sources:
+            raise program._loader._not_an_input(name)
+        self.enter((), replace(self.state, inputs={**self.state.inputs, name: file}))
+
+    def undo(self) -> None:
+        if not self._earlier:
+            raise EinlogError("there is nothing to undo")
+        self.state, self.words = self._earlier.pop()
+
+    def forget(self, name: str) -> None:
+        """Drop whatever defines, declares or supplies a tensor or a domain."""
+        state, kept = self.state, []
+        for statement in state.statements:
+            if isinstance(statement, tree.Facts):
+                atoms = tuple(atom for atom in statement.atoms if atom.name != name)
+                kept += [replace(statement, atoms=atoms)] if atoms else []
+            elif _subject(statement) != name:
+                kept.append(statement)
+        after = State(tuple(kept), state.folder, {other: file for other, file in state.inputs.items() if other != name})
+        if after == state:
+            raise EinlogError(f"nothing defines {name}", fix=did_you_mean(name, self.words))
+        self.enter((), after)
+
+    def explain(self, fact: str) -> None:
+        with TerminalProgress() as progress:
+            proof = why(self._start(self._build(self.state), self.state, Options(progress=progress)), fact)
+        print(proof)
+
+    def _build(self, state: State, requests: Sequence[tree.Statement] = ()) -> Program:
+        program = build((*state.statements, *requests), state.folder, {}, None, True)
+        for warning in program._origin.analysis.warnings if program._origin else ():
+            if (warning.cause, warning.span) not in self._warned:
+                self._warned.add((warning.cause, warning.span))
+                warnings.warn(warning, stacklevel=1)
+        return program
+
+    def _read(self, program: Program, source: Source, given: File | str | None) -> Data | None:
+        """A source's data. A file is read again only if it has changed."""
+        loader, predicate = program._loader, program.graph.symbols.predicates[source.predicate]
+        file = given or source.data
+        if not isinstance(file, File | str):
+            return loader.own(source)
+        name = file.path if isinstance(file, File) else file
+        path = Path(name) if given else loader.path(name)
+        try:
+            stamp = (path.stat().st_mtime_ns, path.stat().st_size)
+        except (OSError, ValueError):
+            stamp = None
+        key = (path, file, predicate.arity, predicate.boolean, predicate.columns if given else ())
+        if stamp is None or key not in self._files or self._files[key][0] != stamp:
+            self._files[key] = (
+                stamp,
+                loader.supplied({source.name: given})[source.name] if given else loader.own(source),
+            )
+        return self._files[key][1]
+
+    def _data(self, program: Program, state: State) -> dict[str, Data]:
+        sources = program.graph.symbols.sources
+        found = {name: self._read(program, source, state.inputs.get(name)) for name, source in sources.items()}
+        return {name: data for name, data in found.items() if data is not None}
+
+    def _check(self, state: State) -> list[str]:
+        """Find the faults of a program and its data, which would spoil every later query, and list its words."""
+        program = self._build(state)
+        symbols, data = program.graph.symbols, self._data(program, state)
+        for name in state.inputs.keys() & symbols.predicates.keys() - symbols.sources.keys():
+            raise EinlogError(f"{name} is both supplied and defined", fix=f"use :forget {name} first")
+        domains = bind(symbols, data, symbols.domains, data, choose_library((), DEFAULT_OPTIONS)).domains
+        keys = (key for d in domains.values() if d.kind == "string" for key in getattr(d, "keys", ())[:_MOST_WORDS])
+        declared = (name for name, domain in symbols.domains.items() if domain.declared)
+        words = [*symbols.predicates, *declared, *(key for key in keys if key[:1].isupper())]
+        return [word for word in dict.fromkeys(words) if word.isidentifier()]
+
+    def _start(self, program: Program, state: State, options: Options) -> Run:
+        data = self._data(program, state)
+        run = Run(program, {name: found for name, found in data.items() if name in state.inputs}, options)
+        run.data |= data
+        if not program._learns:
+            return run
+        from einlog.learning.training import train
+
+        return train(run)
+
+    def _answer(self, state: State, requests: Sequence[tree.Statement]) -> None:
+        program = _without_outputs(self._build(state, requests))
+        with TerminalProgress() as progress:
+            result = self._start(program, state, Options(progress=progress)).compute(None)
+        for output, answer in result._with_role("write"):
+            program._write(output, answer)
+        for answer in result.answers:
+            if self.rows is None or len(answer) <= self.rows:
+                print_answers([answer], "table", False, sys.stdout)
+            else:
+                print(to_text(answer, self.rows))
+
+
+def _without_outputs(program: Program) -> Program:
+    """A declared output is a result of the whole program, and not of each question about it."""
+    assert program._origin is not None
+    origin = replace(program._origin, analysis=replace(program._origin.analysis, declared_outputs=frozenset()))
+    outputs = tuple(replace(o, role="tensor") if o.role == "output" else o for o in program.graph.outputs)
+    return Program(replace(program.graph, outputs=outputs), folder=program._loader.folder, _origin=origin)
+
+
+def _subject(statement: tree.Statement) -> str | None:
+    match statement:
+        case tree.Rule(head) | tree.Equation(head) | tree.TensorDeclaration(_, head):
+            return head_name(head)
+        case tree.DomainDeclaration(name):
+            return name
+        case tree.Objective():
+            return statement.target.text
+    return None
+
+
+def _note_sums(before: Sequence[tree.Statement], added: Sequence[tree.Statement]) -> None:
+    """At a prompt, `X = 2` after `X = 1` looks like an assignment."""
+    heads = {s.head for s in before if isinstance(s, tree.Equation)}
+    for statement in added:
+        if isinstance(statement, tree.Equation) and statement.operator == "=" and statement.head in heads:
+            name = head_name(statement.head)
+            cause = f"this adds to an earlier equation for {name}, and does not replace it"
+            fix = f"to replace it, use :forget {name} and enter it again; to add without this warning, write +="
+            warnings.warn(EinlogWarning(cause, statement.span, fix), stacklevel=1)
