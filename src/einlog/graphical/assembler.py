@@ -24,8 +24,8 @@ from einlog.kernels.arrays import NumpyLibrary
 from einlog.kernels.context import Context, Registers, Settings
 from einlog.vm.machine import link
 
-_WORTH_FREEING = 2048
-"""Cells. A smaller register stays until the run ends."""
+_LARGE = 2048
+"""Cells. A smaller register is not worth an instruction to free or rearrange it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +113,7 @@ class Assembler:
         if stored.constant:
             return stored
         value = self._add(OpCode.LOAD_SLOT, stored.axes, False, slot)
-        if prod(shape_of(stored.axes)) >= _WORTH_FREEING:
+        if prod(shape_of(stored.axes)) >= _LARGE:
             self._code[-1].append(Instruction(OpCode.FREE, name=slot))
         return value
 
@@ -143,10 +143,19 @@ class Assembler:
         modes = self.modes(len(targets))
         return self.select([value], [self.selector(targets, modes, picked or value.axes[-1:])], (modes,))
 
-    def contract(self, left: Value, right: Value, kept: Sequence[Axis]) -> Value:
+    def _pair(self, left: Value, right: Value, kept: Sequence[Axis]) -> Pair[Axis]:
         axes = left.axes + right.axes
-        pair = Pair(left.axes, right.axes, (*self.batch, *kept), dict(zip(axes, shape_of(axes), strict=True)))
-        return self._einsum((left, right), pair.labels, (), None)
+        return Pair(left.axes, right.axes, (*self.batch, *kept), dict(zip(axes, shape_of(axes), strict=True)))
+
+    def contract(self, left: Value, right: Value, kept: Sequence[Axis]) -> Value:
+        return self._einsum((left, right), self._pair(left, right, kept).labels, (), None)
+
+    def arranged(self, table: Value, other: Value, kept: Sequence[Axis]) -> Value:
+        """A large table, laid out for a product. Each is in two that group its axes alike, and is then copied once."""
+        if prod(shape_of(table.axes)) < max(_LARGE, prod(shape_of(other.axes))):
+            return table
+        layout = self._pair(other, table, kept).layouts[1]
+        return table if layout == table.axes else self._einsum((table,), layout, (), None)
 
     def repeat(self, vector: Value, ones: Value) -> Value:
         """The vector in every row of the batch."""
@@ -206,7 +215,7 @@ class Assembler:
         for instruction in reversed(code):
             last = [each for each in instruction.arguments if each not in seen]
             seen.update(last)
-            if large := tuple(each for each in last if prod(shape_of(self._values[each].axes)) >= _WORTH_FREEING):
+            if large := tuple(each for each in last if prod(shape_of(self._values[each].axes)) >= _LARGE):
                 result.append(Instruction(OpCode.FREE, arguments=large))
             result.append(instruction)
         return Program(tuple(reversed(result)))

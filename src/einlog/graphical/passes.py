@@ -168,6 +168,8 @@ class Passes:
                 values = self.plan.leaves.leaves[child].values
                 assert values is not None
                 self.tables[child] = code.constant(encode(values, self._semiring), self._scope(child))
+        for child, sibling in (children, children[::-1]):
+            self.tables[child] = code.arranged(self.tables[child], self.tables[sibling], self._scope(node))
             code.store(f"message.{child}", self.tables[child])
         result = code.contract(self.tables[children[0]], self.tables[children[1]], self._scope(node))
         if rescale:
@@ -217,6 +219,7 @@ class Passes:
         above = self._as_table(node, outside[node])
         if (slot := f"scale.{node}") in self._scales:
             above = code.contract(above, code.load(slot, self._scales[slot]), self._scope(node))
+        above = code.arranged(above, self.tables[children[1]], self._scope(children[0]))
         for child, sibling in (children, children[::-1]):
             if child in self._visited:
                 message = code.load(f"message.{sibling}", self.tables[sibling])

@@ -88,6 +88,8 @@ def _elimination(node: Einsum) -> Callable[[Any], Array]:
     kept = [axis for axis in read.terms if axis in node.output]
     dropped = tuple(place for place, axis in enumerate(read.terms) if axis not in kept)
     order = tuple(map(kept.index, node.output))
+    if not dropped:
+        return lambda registers: np.asarray(registers[read.tensor].values.transpose(order), order="C")
     return lambda registers: add_along(node.semiring, registers[read.tensor].values, dropped).transpose(order)
 
 

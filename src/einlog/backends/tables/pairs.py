@@ -27,18 +27,18 @@ class _Side:
         # A copy is quickest when the innermost axis stays innermost, and BLAS takes either order of a matrix.
         matrix = (2, 1) if labels and labels[-1] in groups[1] else (1, 2)
         stored = (*matrix, 0) if last else (0, *matrix)
-        self._order = tuple(labels.index(label) for group in stored for label in groups[group])
+        self.order = tuple(labels.index(label) for group in stored for label in groups[group])
         self._shape = tuple(shape[group] for group in stored)
         self._view = tuple(stored.index(group) for group in range(3))
 
     def __call__(self, values: Array) -> Array:
-        return np.asarray(values.transpose(self._order), order="C").reshape(self._shape).transpose(self._view)
+        return np.asarray(values.transpose(self.order), order="C").reshape(self._shape).transpose(self._view)
 
 
 class Pair(Generic[Label]):
     """Multiplies two tables and projects out the labels that both have and that are not `kept`.
 
-    The result's axes are `labels`, the order that needs no further copy.
+    The result's axes are `labels`, the order that needs no further copy. `layouts` are such orders for the operands.
     """
 
     def __init__(
@@ -58,6 +58,8 @@ class Pair(Generic[Label]):
         self._small = _Side(small, (batch, rows, inner), (b, m, k), self._batch_last)
         self._large = _Side(large, (batch, inner, columns), (b, k, n), self._batch_last)
         self.labels = (*rows, *columns, *batch) if self._batch_last else (*batch, *rows, *columns)
+        sides = (self._large, self._small) if self._swap else (self._small, self._large)
+        self.layouts = [tuple(own[n] for n in side.order) for own, side in zip((left, right), sides, strict=True)]
         self._shape = tuple(sizes[label] for label in self.labels)
         self._inner, self._step = k, max(1, _SLAB // (b * m * n))
 
