@@ -4,7 +4,7 @@ domain Feature = 2
 domain Hidden = 4
 Edge(n, m) <- n in Node, m in Node, (m - n) % 120 < 4
 output X[Node, Feature]
-X[n, f] = (f == 0) sin(n^2) + (f == 1) (n % 4 == 0)
+X[n, f] = (f == 0) (2 step(sin(n^2)) - 1) + (f == 1) (n % 4 == 0)
 Target[n] = step(X[m, 0]) if Edge(n, m), m % 4 == 0
 Test(n) <- n in Node, n >= 80
 

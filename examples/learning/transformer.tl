@@ -1,13 +1,13 @@
 // A transformer block learns to write, at each position, the token that came before it.
-domain Text = 64
+domain Text = 128
 domain Position = 6
 domain Token = 5
 domain Width = 16
 domain Head = 2
 domain Key = 8
-X(s, p, t) <- s in Text, p in Position, t in Token, t == (s^2 + 7 s p + p^3 + 3 s) % 13 % 5
+X(s, p, t) <- s in Text, p in Position, t in Token, t == (s^2 + 7 s p^2 + p^3 s^3) % 211 % 5
 Target(s, p, t) <- X(s, q, t), p in Position, p == q + 1
-Test(s) <- s in Text, s % 13 >= 11
+Test(s) <- s in Text, s >= 100
 
 param Emb[Token, Width]
 param Place[Position, Width]

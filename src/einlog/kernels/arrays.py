@@ -192,6 +192,8 @@ class NumpyLibrary(ArrayLibrary):
         self.functions = _NUMPY_FUNCTIONS
 
     def asarray(self, values: object) -> Array:
+        if hasattr(values, "detach"):  # An operator may answer with a torch tensor.
+            values = values.detach().cpu().double()
         return np.asarray(values, self.dtype)
 
     def to_numpy(self, values: Array) -> NDArray[Any]:

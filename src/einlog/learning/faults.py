@@ -51,7 +51,7 @@ def _origin(model: Model, graph: EinsumGraph, context: Context, bad: Callable[[A
     """Follow a bad value back from the output. One that nothing reads, or that a guard removes, is not to blame."""
 
     def is_bad(tensor: Tensor) -> bool:
-        return (values := values_of(tensor)) is not None and bool(bad(values).any())
+        return isinstance(values := values_of(tensor), torch.Tensor) and bool(bad(values).any())
 
     done, output = _replay(model, graph, context)
     origins: dict[int, Node] = {}
@@ -83,7 +83,7 @@ def bad_gradient(model: Model, graph: EinsumGraph, context: Context, step: int) 
     done, output = _replay(model, graph, context)
 
     def tracked(tensors: tuple[Tensor, ...]) -> list[Array]:
-        return [values for values in map(values_of, tensors) if values is not None and values.requires_grad]
+        return [values for values in map(values_of, tensors) if getattr(values, "requires_grad", False)]
 
     def finite(gradients: Iterable[Array | None]) -> bool:
         return all(gradient is None or gradient.isfinite().all() for gradient in gradients)

@@ -18,6 +18,7 @@ from einlog.ir.nodes import Call, Choose, Fixpoint, Input, Node
 from einlog.ir.traverse import all_nodes, results_of, walk
 from einlog.kernels.arrays import ArrayLibrary
 from einlog.kernels.context import Context, Registers
+from einlog.learning.merging import merge_attention
 from einlog.learning.stages import computing, held_in, held_name, holding, reads_any, steady
 from einlog.runtime.binding import Binding, bind
 from einlog.runtime.loading import Data
@@ -145,7 +146,7 @@ class Stage:
             domains += [domain for result in results_of(node) for domain in whole.tensors[result].domains]
             return changes(node) or any(domain in batched for domain in domains)
 
-        optimised = optimise(self.graph) if model.program._passes else self.graph
+        optimised = merge_attention(optimise(self.graph)) if model.program._passes else self.graph
         self.pipeline = model.pipeline(holding(optimised, steady(optimised, varies)), passes=False)
         self.providers = model.held()
         missing = [tensor for tensor in held_in(self.pipeline.graph) if held_name(tensor) not in self.providers]

@@ -15,6 +15,8 @@ def check_plot(path: Path) -> None:
     """Refuse before training what could not be drawn after it."""
     if path.suffix.lower() not in _FORMATS:
         raise DataError(f"cannot draw the loss into {path}", fix=f"name a file that ends in {', '.join(_FORMATS)}")
+    if not path.parent.is_dir():
+        raise DataError(f"cannot write {path}: there is no such folder", fix=f"create the folder {path.parent} first")
     try:
         import matplotlib  # noqa: F401
     except ImportError:

@@ -30,12 +30,14 @@ _MASKS = NumpyLibrary()
 class _Scores:
     """The nodes under a softmax, on the axes of the product that reads it.
 
-    `guards` runs from the softmax inwards. The first says which cells it covers, and the others must admit those too.
+    `guards` runs from the softmax inwards. The first says which cells it covers, and the others must admit those too,
+    as must the `later` ones, which apply to its result.
     """
 
     tensors: list[int]
     scales: list[tuple[str, Expression]] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
+    later: list[Guard] = field(default_factory=list)
     ranges: list[Read] = field(default_factory=list)
     factors: list[Read] = field(default_factory=list)
 
@@ -67,6 +69,8 @@ def _trace(read: Read, private: Mapping[int, Operation]) -> tuple[Axis, _Scores]
         match node:
             case Normalise(function="softmax", operand=read, along=(axis,)) if along is None:
                 along = axis
+            case Map(expression=Read() as read, test=False) if along is None:
+                scores.later.append(node.guard)
             case Map(test=False) if along is not None and (inner := _scaled(node.expression, scores.scales)):
                 scores.guards.append(node.guard)
                 scores.ranges += node.ranges
@@ -101,7 +105,7 @@ def match_attention(
         or set(node.output) != (set(cells) | values) - {along}
         or queries - set(cells) != keys - set(cells)
         or not set(cells) <= queries | keys
-        or not set(cells) >= {part for part in walk(tuple(scores.guards)) if type(part) is Axis}
+        or not set(cells) >= {part for part in walk((*scores.guards, *scores.later)) if type(part) is Axis}
     ):
         return None
 
@@ -115,7 +119,7 @@ def match_attention(
         if any(full_extent(registers[read.tensor]) != sizes[axes_in(read)[0]] for read in scores.ranges):
             return None
         try:
-            mask, *inner = (_mask(guard, sizes, registers, context) for guard in scores.guards)
+            mask, *inner = (_mask(guard, sizes, registers, context) for guard in scores.guards + scores.later)
             for function, scalar in scores.scales:
                 scaled = context.arrays.functions[function](blocks[0].values, _scalar(scalar, registers, context))
                 blocks[0] = Block(scaled, blocks[0].labels)

@@ -23,10 +23,12 @@ _MOST_PLANS = 64
 
 def _operands(node: Simple) -> tuple[Read, ...]:
     """The reads of a node that has a quick path."""
+    if isinstance(node, Einsum | Map) and (node.guard.negated or node.guard.conditions):
+        return ()
     match node:
-        case Einsum(semiring=semiring, operands=operands) if not node.guard and not node.computed:
+        case Einsum(semiring=semiring, operands=operands) if not node.computed:
             return operands if semiring.add != "or" and len(operands) <= 1 + (semiring.add == "sum") else ()
-        case Map(expression=expression) if not node.guard and not node.test:
+        case Map(expression=expression) if not node.test:
             keyless = not any(isinstance(part, KeyValue) for part in walk(expression))
             return reads_in(expression) if keyless and set(axes_in(expression)) == set(node.output) else ()
         case Combine(semiring=semiring, operands=operands) if semiring.add == "sum":
@@ -41,6 +43,10 @@ def replaying(node: Simple, general: Kernel) -> Kernel:
     reads = _operands(node)
     if not reads or any(len(axes_in(read)) != sum(type(term) is Axis for term in read.terms) for read in reads):
         return general
+    # A required read changes nothing if it turns out to have an entry wherever the operands do.
+    required = node.guard.required if isinstance(node, Einsum | Map) else ()
+    if any(read.terms != axes_in(read) or not set(read.terms) <= set(axes_in(*reads)) for read in required):
+        return general
     steps = [(read.tensor, None if len(axes_in(read)) == len(read.terms) else read) for read in reads]
     plans: dict[tuple[Shape, ...], tuple[Compute, Shape, bool] | None] = {}
 
@@ -52,13 +58,18 @@ def replaying(node: Simple, general: Kernel) -> Kernel:
                 return general(registers, context)
             blocks.append(tensor.values)
             shapes.append(tensor.shape)
+        for read in required:
+            tensor = registers[read.tensor]
+            if type(tensor) is not Dense or tensor.mask is not None:
+                return general(registers, context)
+            shapes.append(tensor.shape)
         signature = tuple(shapes)
         try:
             plan = plans[signature]
         except KeyError:
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
-            plan = plans[signature] = _plan(node, reads, signature)
+            plan = plans[signature] = _plan(node, reads, required, signature)
         if plan is None:
             return general(registers, context)
         compute, shape, large = plan
@@ -74,9 +85,11 @@ def replaying(node: Simple, general: Kernel) -> Kernel:
     return run
 
 
-def _plan(node: Simple, reads: Sequence[Read], shapes: Sequence[Shape]) -> tuple[Compute, Shape, bool] | None:
+def _plan(
+    node: Simple, reads: Sequence[Read], required: Sequence[Read], shapes: Sequence[Shape]
+) -> tuple[Compute, Shape, bool] | None:
     sizes: dict[Axis, int] = {}
-    for read, shape in zip(reads, shapes, strict=True):
+    for read, shape in zip((*reads, *required), shapes, strict=True):
         for axis, extent in zip(axes_in(read), shape, strict=True):
             if sizes.setdefault(axis, extent) != extent or not extent:
                 return None
@@ -88,7 +101,7 @@ def _plan(node: Simple, reads: Sequence[Read], shapes: Sequence[Shape]) -> tuple
     )
     match node:
         case Einsum():
-            compute = _einsum(node, shapes)
+            compute = _einsum(node, shapes[: len(reads)])
         case Map():
             compute = _expression(node.expression, laid)
         case Normalise(function=function):
