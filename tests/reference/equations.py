@@ -116,14 +116,22 @@ def _by_steps(world, stratum):
         return any(not 0 <= t + offset(read.args[axes[read.data]])[1] <= last for read in reads)
 
     for position in range(last + 1)[:: stratum.direction]:
-        written = 0
+        written, unstarted = 0, set()
         for name in stratum.names:
             landed = [(keys, x) for keys, x in starts[name] if keys[axes[name]] == position]
             for statement, shift, steps in recursive:
                 t = position - shift
-                skipped = position in started[name] and reads_before_first_step(statement, t)
-                if statement.name == name and t in steps and not skipped:
-                    landed += _contributions(world, statement, {statement.step: t})
+                if statement.name != name or t not in steps:
+                    continue
+                reads = [read for read in statement.right.reads if read.data in unstarted]
+                waits = any(t + offset(read.args[axes[read.data]])[1] == position for read in reads)
+                if position in given and (waits or reads_before_first_step(statement, t)):
+                    unstarted.update([] if position in started[name] else [name])
+                    continue
+                more = _contributions(world, statement, {statement.step: t})
+                if landed and more and world.program.operators[name] == "avg":
+                    raise NotCovered("two equations that average into one step")
+                landed += more
             world.tensors[name] |= _combined(world, name, landed)
             written += len(landed)
         if not bounds and not written and position > max(given, default=0):

@@ -281,17 +281,19 @@ class Definition(Term):
     virtual: tuple[int, ...] = ()
 
 
-def occurrences(term: object) -> Iterator[Var]:
+def occurrences(term: object) -> list[Var]:
     """Every occurrence of a variable that the term does not itself bind, left to right."""
-    kind = type(term)
-    if kind is Var:
-        yield term  # type: ignore[misc]
-        return
-    bound = term.variables if isinstance(term, Reduce | Exists) else term.flattened if isinstance(term, Piece) else ()
-    for child in children(term):
-        for variable in occurrences(child):
-            if variable not in bound:
-                yield variable
+    found, pending = [], [term]
+    while pending:
+        part = pending.pop()
+        if type(part) is Var:
+            found.append(part)
+        elif type(part) is Reduce or type(part) is Exists or type(part) is Piece:
+            bound = part.flattened if type(part) is Piece else part.variables  # type: ignore[union-attr]
+            found += [variable for variable in occurrences(children(part)) if variable not in bound]
+        else:
+            pending += children(part)[::-1]
+    return found
 
 
 def free(*terms: object) -> tuple[Var, ...]:

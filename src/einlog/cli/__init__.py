@@ -17,6 +17,12 @@ _COMMANDS = ("run", "check", "compile", "why", "grad", "infer", "flow", "fmt")
 
 
 class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Click would turn it into a failure.
+            return _close_output()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -68,8 +74,6 @@ def main() -> NoReturn:
         _fail(EinlogError("out of memory", fix="set --memory lower, so that large work moves to the database"), 1)
     except BrokenPipeError:
         status = _close_output()
-    except SystemExit as stop:
-        status = _close_output() if isinstance(stop.__context__, BrokenPipeError) else stop.code
     except OSError as error:
         _close_output()
         _fail(EinlogError(str(error)), 1)

@@ -25,7 +25,7 @@ def stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
-def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+def memory_size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
     try:
         return None if text is None else parse_size(text)
     except EinlogError as error:
@@ -95,7 +95,7 @@ engine_options = stacked(
     click.option(
         "--memory",
         metavar="SIZE",
-        callback=_size,
+        callback=memory_size,
         help="A budget, such as 4GB. Larger work moves to the database and spills.",
     ),
     click.option("--threads", type=click.IntRange(1), metavar="N", help="How many cores to use. By default, all."),

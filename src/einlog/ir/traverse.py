@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from operator import attrgetter, is_
+from typing import Any, TypeAlias, TypeVar, cast
 
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import FromEnd, Held, Literal, Number, Read, TensorID
@@ -13,51 +14,76 @@ from einlog.ir.nodes import Choose, Clause, Dropout, Fixpoint, Node, Operation, 
 from einlog.ir.semirings import Semiring
 
 T = TypeVar("T")
+_LOCATION = ("span", "label")
+_REFERENCES = frozenset((Read, Held, FromEnd))
+
+
+_Getter: TypeAlias = Callable[[Any], tuple[Any, ...]]
 
 
 @cache
-def _children(kind: type) -> tuple[str, ...]:
+def _fields(kind: type) -> tuple[str, ...]:
     if not is_dataclass(kind) or kind in (Axis, Semiring, Literal, Number):
         return ()
-    return tuple(field.name for field in fields(kind) if field.name not in ("span", "label"))
+    return tuple(field.name for field in fields(kind) if field.name not in _LOCATION)
 
 
-def children(part: Any) -> Sequence[Any]:
+class _Getters(dict[type, _Getter | None]):
+    """What lists the parts of each type, or `None` for a leaf. Compile time is mostly spent walking, so it is quick."""
+
+    def __missing__(self, kind: type) -> _Getter | None:
+        names = _fields(kind)
+        get = attrgetter(*names) if names else None
+        self[kind] = (lambda part: (get(part),)) if get and len(names) == 1 else get
+        return self[kind]
+
+
+_GETTERS = _Getters({tuple: tuple})
+
+
+def children(part: object) -> Sequence[Any]:
     """The parts directly inside a frozen dataclass or a tuple."""
-    kind: type = type(part)
-    return part if kind is tuple else [getattr(part, name) for name in _children(kind)]
+    get = _GETTERS[type(part)]
+    return get(part) if get else ()
 
 
-def walk(root: object) -> Iterator[Any]:
+def walk(root: object) -> list[Any]:
     """Every part of a tree of frozen dataclasses and tuples, parents first, left to right."""
-    pending = [root]
+    found, pending = [], [root]
     while pending:
         part = pending.pop()
-        if type(part) is tuple:
-            pending += reversed(part)
-        else:
-            yield part
-            kind: type = type(part)
-            pending += [getattr(part, name) for name in reversed(_children(kind))]
+        kind = type(part)
+        if kind is not tuple:
+            found.append(part)
+        if get := _GETTERS[kind]:
+            pending += get(part)[::-1]
+    return found
 
 
 def rewrite(root: T, change: Callable[[Any], Any]) -> T:
     """Rebuild such a tree from its leaves up, passing each part through `change`."""
-    kind: type = type(root)
-    if kind is tuple:
-        return cast("T", tuple([rewrite(part, change) for part in children(root)]))
-    return cast("T", change(map_children(root, lambda part: rewrite(part, change))))
+
+    def visit(part: Any) -> Any:
+        kind = type(part)
+        if _GETTERS[kind]:
+            part = map_children(part, visit)
+        return part if kind is tuple else change(part)
+
+    result: T = visit(root)
+    return result
 
 
 def map_children(root: T, change: Callable[[Any], Any]) -> T:
-    """A copy with each direct part changed."""
+    """The part with each direct part changed; the very same one if none is."""
+    old = children(root)
+    new = tuple(map(change, old))
+    if all(map(is_, old, new)):
+        return root
     kind: type = type(root)
     if kind is tuple:
-        return cast("T", tuple(map(change, children(root))))
-    if not (names := _children(kind)):
-        return root
-    located = {name: getattr(root, name) for name in ("span", "label") if hasattr(root, name)}
-    return cast("T", kind(**{name: change(getattr(root, name)) for name in names}, **located))
+        return cast("T", new)
+    located = {name: getattr(root, name) for name in _LOCATION if hasattr(root, name)}
+    return cast("T", kind(*new, **located))
 
 
 def rename_tensors(root: T, names: Mapping[TensorID, TensorID]) -> T:
@@ -73,7 +99,7 @@ def rename_tensors(root: T, names: Mapping[TensorID, TensorID]) -> T:
                 return FromEnd(offset, names[tensor])
         return part
 
-    return rewrite(root, change) if any(tensor in names for tensor in references(root)) else root
+    return rewrite(root, change) if names and not names.keys().isdisjoint(references(root)) else root
 
 
 def rename_axes(root: T, names: Mapping[Axis, Axis]) -> T:
@@ -82,7 +108,7 @@ def rename_axes(root: T, names: Mapping[Axis, Axis]) -> T:
 
 def references(root: object) -> tuple[TensorID, ...]:
     """The distinct tensors that anything in the tree refers to."""
-    return tuple(dict.fromkeys(part.tensor for part in walk(root) if type(part) in (Read, Held, FromEnd)))
+    return tuple({part.tensor: None for part in walk(root) if type(part) in _REFERENCES})
 
 
 def results_of(node: Node) -> tuple[TensorID, ...]:

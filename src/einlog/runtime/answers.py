@@ -147,7 +147,10 @@ class Answer:
         """A real tensor as an array over its whole domains, with 0 for a missing entry; a relation as rows of keys."""
         if not self.boolean:
             array = self._context.arrays.to_numpy(self._block())
-            return array if array.flags.writeable else array.copy()
+            # The caller may change the array, so it must not be an input, or part of the program, under another name.
+            blocks = [getattr(tensor, "values", None) for tensor in self._context.providers.values()]
+            shared = any(type(block) is np.ndarray and np.may_share_memory(array, block) for block in blocks)
+            return array.copy() if shared or not array.flags.writeable else array
         columns = self._sorted()
         mixed = len({column.dtype for column in columns}) > 1
         return (

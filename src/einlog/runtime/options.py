@@ -57,6 +57,12 @@ class Options:
                     f"{value!r} is not a {name}",
                     fix=did_you_mean(str(value), names) or f"use one of {', '.join(names)}",
                 )
+        special = dict(self.backend_options)
+        if self.backend != "tucker" and "tolerance" not in special:
+            for name in special.keys() & {"dimension", "temperature", "factors"}:
+                raise EinlogError(
+                    f"{name} is an option of the Tucker backend", fix="add --backend tucker, or a --tolerance"
+                )
         for name in ("seed", "threads", "max_rounds"):
             value = getattr(self, name)
             if (value is not None or name == "seed") and not (

@@ -16,15 +16,18 @@ from einlog.data.text import read_bytes, read_text
 from einlog.diagnostics import EinlogError, ProgramError, did_you_mean, raise_all
 from einlog.ir.graph import EinsumGraph, Output
 from einlog.ir.symbols import File, Parameter, Supplied
+from einlog.kernels.context import Context
 from einlog.runtime.answers import Answer
 from einlog.runtime.binding import Binding, bind, choose_library
 from einlog.runtime.loading import Data, Loader
 from einlog.runtime.operators import Operators
 from einlog.runtime.options import Options, make_options
 from einlog.runtime.pipeline import Pipeline, execute, specialise
+from einlog.runtime.replay import Replay, signature
 from einlog.runtime.results import Result, UnknownTensor
 from einlog.syntax import tree
 from einlog.syntax.parser import parse, parse_query
+from einlog.vm.machine import Executable
 
 _MOST_PIPELINES = 32
 
@@ -56,6 +59,7 @@ class Program:
         self._operators = Operators(operators or {})
         self._named = {output.name: output for output in graph.outputs if output.role in ("tensor", "output")}
         self._pipelines: dict[object, Pipeline] = {}
+        self._replays: dict[object, Replay | None] = {}
         self._learns = graph.objective is not None or any(
             isinstance(s.data, Parameter) for s in graph.symbols.sources.values()
         )
@@ -78,12 +82,22 @@ class Program:
         if queries is not None:
             asked = self._asking([parse_query(text) for text in ([queries] if isinstance(queries, str) else queries)])
             return asked.run(inputs, outputs=outputs, **options)
-        run = Run(self, self._loader.supplied({} if inputs is None else inputs), make_options(options))
+        inputs = {} if inputs is None else inputs
+        names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
+        key = signature(inputs, names, options) if type(inputs) is dict and not self._learns else None
+        if replay := self._replays.get(key):
+            return Run(self, dict(inputs), replay.options).finish(
+                replay.pipeline, replay.executable, replay.context(inputs)
+            )
+        run = Run(self, self._loader.supplied(inputs), make_options(options))
         if self._learns:
             from einlog.learning.training import train
 
             run = train(run)
-        result = run.compute(None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs))
+        result = run.compute(names)
+        if key is not None and not run.options.trace and all(run.data[name] is value for name, value in inputs.items()):
+            replay = Replay.of(self._pipeline(names, run.supplied, run.options), result._context, run.options, inputs)
+            self._replays = {**(self._replays if len(self._replays) < _MOST_PIPELINES else {}), key: replay}
         for output, answer in result._with_role("write"):
             self._write(output, answer)
         return result
@@ -198,9 +212,12 @@ class Run:
     def compute(self, names: Sequence[str] | None) -> Result:
         pipeline = self.program._pipeline(names, self.supplied, self.options)
         context = pipeline.context(self.bind(pipeline), self.options, self.program._operators.of(pipeline.calls))
-        registers = execute(pipeline.executable(context, self.options), context)
+        return self.finish(pipeline, pipeline.executable(context, self.options), context)
+
+    def finish(self, pipeline: Pipeline, executable: Executable, context: Context) -> Result:
+        registers = execute(executable, context)
         for warning in {(warning.cause, warning.span): warning for warning in context.warnings}.values():
-            warnings.warn(warning, stacklevel=3)
+            warnings.warn(warning, stacklevel=4)
         return Result(self, pipeline.graph.outputs, registers, context)
 
 

@@ -44,7 +44,10 @@ class Result(Mapping[str, Answer]):
     @property
     def approximation(self) -> object | None:
         """`None` for an exact run. If the Tucker backend took part, its error model."""
-        return self._context.shared.get("approximation")
+        contexts = [self._context, *(answer._context for answer in self._later.values())]
+        return next(
+            (context.shared["approximation"] for context in contexts if "approximation" in context.shared), None
+        )
 
     def __getitem__(self, name: str) -> Answer:
         for output in self._outputs:

@@ -1,0 +1,69 @@
+"""Running again on arrays of the same shapes, with nothing left to bind or plan."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from einlog.data.dictionaries import Listed, Undecided
+from einlog.data.tensors import Dense
+from einlog.ir.symbols import File
+from einlog.kernels.context import Context
+from einlog.runtime.binding import Binding
+from einlog.runtime.options import Options
+from einlog.runtime.pipeline import Pipeline
+from einlog.vm.machine import Executable
+
+
+def signature(inputs: Mapping[str, Any], outputs: Sequence[str] | None, options: Mapping[str, Any]) -> Hashable | None:
+    """What decides a run's domains and plan, if its inputs are all arrays of floats and its options plain."""
+    key: list[Hashable] = [None if outputs is None else tuple(outputs)]
+    for name, value in inputs.items():
+        if type(value) is not np.ndarray or value.dtype.kind != "f":
+            return None
+        key += (name, value.shape, value.dtype)
+    for name, value in options.items():
+        if type(value) not in (str, int, bool):
+            return None
+        key += (name, value)
+    return tuple(key)
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    pipeline: Pipeline
+    executable: Executable
+    binding: Binding
+    """Without the providers of the caller's arrays, which must not be kept alive."""
+    options: Options
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, context: Context, options: Options, inputs: Mapping[str, object]) -> Replay | None:
+        """The replay of a finished run, unless the next could differ: a file may change, and a domain may have grown."""
+        symbols = pipeline.graph.symbols
+        if (
+            context.arrays.differentiable
+            or pipeline.calls
+            or any(isinstance(source.data, File) for source in symbols.sources.values())
+            or any(output.role == "write" for output in pipeline.graph.outputs)
+            or any(symbols.predicates[symbols.sources[name].predicate].boolean for name in inputs)
+            or any(
+                isinstance(domain, Listed | Undecided) and domain.size is None for domain in context.domains.values()
+            )
+            or any(tensor.home not in ("dense", "sparse") for tensor in context.providers.values())
+        ):
+            return None
+        own = {name: tensor for name, tensor in context.providers.items() if name not in inputs}
+        return cls(
+            pipeline, pipeline.executable(context, options), Binding(context.domains, own, context.arrays), options
+        )
+
+    def context(self, inputs: Mapping[str, Any]) -> Context:
+        binding = self.binding
+        providers, dtype = dict(binding.providers), binding.arrays.dtype
+        for name, value in inputs.items():
+            providers[name] = Dense(value if value.dtype == dtype else value.astype(dtype), value.shape)
+        return Context(binding.domains, providers, binding.arrays, self.options.settings, types=self.pipeline.types)
