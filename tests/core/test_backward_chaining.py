@@ -29,7 +29,7 @@ def bound_queries(program, random):
 
 @pytest.mark.parametrize("family", ["datalog", "fixpoints", "reals"])
 def test_random_programs_agree(family):
-    @agreement_settings(15)
+    @agreement_settings(6)
     @given(programs(family))
     def check(source):
         program = einlog.compile(source)

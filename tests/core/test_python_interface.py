@@ -169,5 +169,6 @@ def test_operators_are_called_once_a_key_after_the_joins():
 
 
 def test_string_functions():
-    source = 'W("ab12"), W("c")\nR(w, n, k) <- W(w), matches("[a-z]+[0-9]+", w), n = to_integer(substring(w, 2, 9)) + length(w), k = cat(w, to_string(n))'
+    source = 'W("ab12"), W("c")\nR(w, n, k) <- W(w), matches("[a-z]+[0-9]+", w), '
+    source += "n = to_integer(substring(w, 2, 9)) + length(w), k = cat(w, to_string(n))"
     assert list(einlog.compile(source).run()["R"]) == [("ab12", 16, "ab1216")]

@@ -106,11 +106,17 @@ def _rebind(names: Names, statements: Statements) -> set[str]:
             sources = statements.sources.pop(name, [])
             names.tensors[name + GIVEN] = replace(names.tensors[name], name=name + GIVEN, defined=False)
             statements.sources[name + GIVEN] = sources
-            renamed = {read: replace(read, name=name + GIVEN) for read in own}
-            statements.definitions[place] = rewrite(
-                definition, lambda p, to=renamed: to.get(p, p) if isinstance(p, t.Ref) else p
-            )  # type: ignore[misc]
+            statements.definitions[place] = _reading_given(definition)
     return rebound
+
+
+def _reading_given(definition: t.Definition) -> t.Definition:
+    def rename(part: object) -> object:
+        if isinstance(part, t.Ref | t.Atom) and part.name == definition.name:
+            return replace(part, name=part.name + GIVEN)
+        return part
+
+    return rewrite(definition, rename)
 
 
 def _add_inputs(names: Names, statements: Statements, errors: list[EinlogError]) -> None:
@@ -168,8 +174,8 @@ def explain(analysis: Analysis, sizes: Mapping[str, int | None]) -> str:
     lines = [show(definition, relations) for definition in analysis.definitions if not is_query(definition.name)]
     axes: dict[str, list[str]] = {}
     for name, predicate in analysis.predicates.items():
-        for position, domain in enumerate(() if is_query(name) else predicate.domains):
-            axes.setdefault(domain, []).append(f"{name}.{position + 1}")
+        for position, shared in enumerate(() if is_query(name) else predicate.domains):
+            axes.setdefault(shared, []).append(f"{name}.{position + 1}")
     for name, tied in axes.items():
         domain = analysis.domains.table[name]
         if domain.elements is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import typing
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from einlog.ir.expressions import Literal
 from einlog.ir.traverse import walk
 from einlog.syntax import tree
 
+Growth = typing.Literal["positions", "keys"]
 _ARITHMETIC = ("+", "-", "*", "//", "%", "^", "negate", "abs", "min", "max", "floor", "ceil")
 
 
@@ -32,7 +34,7 @@ class _Class:
     size: int | None = None
     elements: tuple[symbols.Key, ...] | None = None
     sized: str = ""
-    grows: str | None = None
+    grows: Growth | None = None
     has_data: bool = False
     may_be_array: bool = False
     mentions: list[symbols.Mention] = field(default_factory=list)
@@ -115,7 +117,7 @@ class _Ties:
         self.classes[fixed].size, self.classes[fixed].sized = size, what
         self.tie(node, fixed, span)
 
-    def grow(self, node: Hashable, how: str, writer: str) -> None:
+    def grow(self, node: Hashable, how: Growth, writer: str) -> None:
         found = self.of(node)
         found.grows = "keys" if found.grows == "keys" else how
         found.writers.append(writer)
@@ -274,7 +276,8 @@ def infer_domains(
 
 def _finish(ties: _Ties, definitions: Sequence[t.Definition]) -> Domains:
     axes = {name: [ties.axis(name, p) for p in range(tensor.arity or 0)] for name, tensor in ties.names.tensors.items()}
-    table, named = {}, {}
+    table: dict[str, symbols.Domain] = {}
+    named = {}
     for root, found in ties.classes.items():
         name = found.declared or (f"{found.label}{len(table)}" if found.label.startswith("~") else found.label)
         named[root] = name
@@ -287,9 +290,10 @@ def _finish(ties: _Ties, definitions: Sequence[t.Definition]) -> Domains:
             (),
             tuple(dict.fromkeys(found.mentions)),
             found.declared is not None,
-            found.span,  # type: ignore[arg-type]
+            found.span,
         )
-    of_variable, wishes = {}, defaultdict(list)
+    of_variable = {}
+    wishes: dict[str, list[str]] = defaultdict(list)
     for definition in definitions:
         roots = {part: ties.variable(definition, part) for part in walk(definition) if isinstance(part, t.Var)}
         of_variable[id(definition)] = {variable: named[root] for variable, root in roots.items()}
@@ -321,7 +325,7 @@ def _check_ranges(ties: _Ties, definition: t.Definition, roots: Mapping[t.Var, H
             or any(mention.written for mention in found.mentions)
         )
         if not known and variable not in read:
-            fix = f"declare it, as in `domain D = 10` and `output {definition.name}[D]`, or add `if {variable.written} in D`"
+            fix = f"declare `domain D = 10`, then `output {definition.name}[D]` or `if {variable.written} in D`"
             ties.errors.append(
                 ProgramError(f"nothing gives {variable.written} a domain", variable.span or definition.span, fix)
             )

@@ -147,7 +147,8 @@ class _Printer:
             if not (isinstance(index, t.Var) and index.written == "slice")
         ]
         if definition.body is None:
-            return f"{definition.name}({', '.join(indices)}) <- {self._listed(t.conjuncts(definition.guard), _OR + 2) or '0 == 0'}"
+            body = self._listed(t.conjuncts(definition.guard)) or "0 == 0"
+            return f"{definition.name}({', '.join(indices)}) <- {body}"
         head = f"{definition.name}[{', '.join(indices)}]" if indices else definition.name
         operator = "=" if definition.operator == "sum" else f"{definition.operator}="
         if definition.projected and definition.operator == "sum":

@@ -149,9 +149,7 @@ class _Collector:
         if isinstance(statement, tree.Facts | tree.DomainDeclaration | tree.TensorDeclaration | tree.Objective):
             return
         for part in walk(statement):
-            if isinstance(part, tree.Index):
-                self.note(part.name, len(part.arguments), part.span)
-            elif isinstance(part, tree.Apply) and self.names.is_own(part.name):
+            if isinstance(part, tree.Index) or (isinstance(part, tree.Apply) and self.names.is_own(part.name)):
                 self.note(part.name, len(part.arguments), part.span)
             elif isinstance(part, tree.Apply) and part.name not in self.names.operators:
                 if returns := self.find_operator(part.name):

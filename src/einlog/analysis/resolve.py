@@ -95,7 +95,7 @@ class Resolver:
             fix = did_you_mean(node.name, _REDUCTIONS) or f"use one of {', '.join(_REDUCTIONS)}"
             raise ProgramError(f"{node.name} is not a projection", node.span, fix)
         with self.scope.binding(node.variables) as variables:
-            body, guard = self.value(node.body), node.guard and self.formula(node.guard)
+            body, guard = self.value(node.body), self.guard(node.guard)
         _require_used(variables, (body, guard))
         return t.Reduce(node.name, variables, body, guard, span=node.span)
 
@@ -204,6 +204,9 @@ class Resolver:
             else replace(operator, returns="value")
         )
 
+    def guard(self, expression: tree.Expression | None) -> t.Formula | None:
+        return None if expression is None else self.formula(expression)
+
     def formula(self, expression: tree.Expression, *, soft: bool = False) -> t.Formula:
         span = expression.span
         match expression:
@@ -310,7 +313,7 @@ class Resolver:
         if len(keys) != len(node.variables):
             raise ProgramError(f"{node.name} gives {len(node.variables)} keys here, not {len(keys)}", target.span)
         with self.scope.binding(node.variables) as variables:
-            body, guard = self.value(node.body), node.guard and self.formula(node.guard)
+            body, guard = self.value(node.body), self.guard(node.guard)
         _require_used(variables, (body, guard))
         # A plain variable takes the place of the one that is chosen, and so shares its domain.
         outer = t.free(body, guard)

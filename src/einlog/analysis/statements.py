@@ -158,7 +158,7 @@ class _Reader:
                 "a dot marks the index to normalise along, and nothing is normalised", head.span, "remove the dot"
             )
         virtual = tuple(place for place, argument in enumerate(written) if _has_mark(argument, tree.Virtual))
-        guard = equation.guard and resolver.formula(equation.guard)
+        guard = resolver.guard(equation.guard)
         definition = t.Definition(tensor.name, indices, operator, body, guard, (), virtual, span=equation.span)
         definition = place_sums(definition, self.result.warnings, plain=operator == "sum")
         self.result.definitions.append(_as_rule(definition, self.names) if tensor.boolean else definition)
@@ -186,7 +186,7 @@ class _Reader:
         )
         for variable, (place, part) in zip(t.free(kept), slices.items(), strict=False):
             step = self.constants.number(part.step, "the step of a slice") if part.step else 1
-            start, stop = (bound and scope.index(bound) for bound in (part.start, part.stop))
+            start, stop = (None if bound is None else scope.index(bound) for bound in (part.start, part.stop))
             if (
                 t.free(start, stop)
                 or not step
@@ -329,7 +329,7 @@ def _positive(value: t.Value, names: Names) -> t.Formula | None:
         case t.Reduce("sum" | "max", variables, body, guard) if (inner := _positive(body, names)) is not None:
             return _existential(variables, t.conjoin([*t.conjuncts(guard), inner]))
         case t.Add(parts) | t.Mul(parts) if all(sign in "+*" for sign, _ in parts):
-            formulas = [formula for _, part in parts if (formula := _positive(part, names)) is not None]
+            formulas = [found for _, part in parts if (found := _positive(part, names)) is not None]
             if len(formulas) == len(parts):
                 return (t.Or if isinstance(value, t.Add) else t.And)(tuple(formulas), span=value.span)
     return None

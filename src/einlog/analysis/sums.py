@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -102,16 +102,10 @@ class _Einstein:
 
     def _flattening(self, call: t.Concat | t.Split | t.Op) -> t.Concat | t.Split | t.Op:
         """What an argument still has to itself is flattened, or handed to the operator whole."""
-
-        def each(change: Any, node: Any) -> Any:
-            return map_children(
-                node, lambda p: change(p) if isinstance(p, t.Piece) else each(change, p) if type(p) is tuple else p
-            )
-
-        call = each(lambda piece: replace(piece, value=self.group(piece.value)), call)
+        call = _each_piece(call, lambda piece: replace(piece, value=self.group(piece.value)))
         keys = [a for a in call.arguments if not isinstance(a, t.Piece)] if isinstance(call, t.Op) else []
         local = set(self._local(call)) - set(t.free(*keys))
-        call = each(lambda piece: replace(piece, flattened=tuple(v for v in t.free(piece) if v in local)), call)
+        call = _each_piece(call, lambda piece: replace(piece, flattened=tuple(v for v in t.free(piece) if v in local)))
         if isinstance(call, t.Split) and len(call.piece.flattened) != 1:
             raise ProgramError(
                 "split needs exactly one variable that is not in the head",
@@ -122,6 +116,13 @@ class _Einstein:
             lone = call.result is not None and self.everything[call.result] == 1
             call = replace(call, returns="vector") if lone else replace(call, returns="value", result=None)
         return call
+
+
+def _each_piece(call: T, change: Callable[[t.Piece], t.Piece]) -> T:
+    def visit(part: Any) -> Any:
+        return change(part) if isinstance(part, t.Piece) else map_children(part, visit) if type(part) is tuple else part
+
+    return map_children(call, visit)
 
 
 def _tidy(part: Any) -> Any:
@@ -163,7 +164,7 @@ def _inside(call: t.Value, variables: tuple[t.Var, ...]) -> t.Value:
     def summed(part: Any) -> Any:
         if type(part) is tuple:
             return tuple(map(summed, part))
-        return _summed(part, variables) if isinstance(part, t.Term) and not isinstance(part, t.Var) else part
+        return _summed(part, variables) if isinstance(part, t.Value) else part
 
     return (
         replace(call, body=_summed(call.body, variables)) if isinstance(call, t.Reduce) else map_children(call, summed)
@@ -246,7 +247,8 @@ def _check_each_term_has(body: t.Value, variables: Sequence[t.Var]) -> None:
             raise ProgramError(
                 f"the `if` sums over {name}, which the term {shown} lacks",
                 term.span,
-                f"to add it once, write sum({name}: ... if ...) + {shown}; to add it for each {name}, put the right side in parentheses",
+                f"to add it once, write sum({name}: ... if ...) + {shown}; to add it for each {name}, "
+                "put the right side in parentheses",
             )
 
 
@@ -256,5 +258,6 @@ def _nothing_to_project(definition: t.Definition, summed: Sequence[t.Var]) -> Pr
     return ProgramError(
         f"{names} is summed inside the right side, which leaves {definition.operator}= nothing to project",
         definition.body.span or definition.span,
-        f"write {definition.name} = {definition.operator}({names}: ...) to project it, or sum({names}: ...) where the sum is meant",
+        f"write {definition.name} = {definition.operator}({names}: ...) to project it, or "
+        f"sum({names}: ...) where the sum is meant",
     )

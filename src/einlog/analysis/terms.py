@@ -162,10 +162,13 @@ class Drop(Term):
 
 @dataclass(frozen=True, slots=True)
 class Op(Term):
-    """An operator's call: a value, or a formula if it returns a truth or a key. `result` takes a vector or a key."""
+    """An operator's call: a value, or a formula if it returns a truth or a key. `result` takes a vector or a key.
+
+    Until sums are placed it may return `any`: a vector if nothing else has the variable of its `result`, else a value.
+    """
 
     name: str
-    returns: Choice["value", "vector", "truth", "key"]
+    returns: Choice["value", "vector", "truth", "key", "any"]
     arguments: tuple[Key | Piece, ...]
     result: Var | None = None
 

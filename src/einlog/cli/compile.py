@@ -19,6 +19,7 @@ from einlog.runtime.options import make_options
 from einlog.runtime.pipeline import Pipeline
 from einlog.runtime.program import Program, Run, load, read_statements
 
+_STAGES = ("tree", "graph", "bytecode", "sql", "json", "binary", "dot")
 _ASSUMED_SIZE = 1000
 
 
@@ -80,7 +81,7 @@ def _stage(program: Program, stage: str, inputs: dict[str, object], options: dic
 @click.command()
 @program_argument
 @click.option(
-    "--emit", "stage", type=click.Choice(["tree", "graph", "bytecode", "sql", "json", "binary", "dot"]), default="bytecode",
+    "--emit", "stage", type=click.Choice(_STAGES), default="bytecode",
     help="The stage to print. json and binary are saved graphs, which `einlog run` runs.",
 )  # fmt: skip
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")

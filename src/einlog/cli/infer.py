@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 from click.core import ParameterSource
 
+from einlog.cli.options import memory_size
 from einlog.diagnostics import DataError, EinlogError, EinlogWarning
-from einlog.runtime.options import parse_size
 
 if TYPE_CHECKING:
     from einlog.graphical import Network, Posterior
@@ -33,13 +33,6 @@ class _Answer(NamedTuple):
 
     value: dict[str, Any]
     rows: Iterable[Sequence[object]]
-
-
-def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_size(text)
-    except EinlogError as error:
-        raise click.BadParameter(f"{error.cause}; {error.fix}") from None
 
 
 @click.command()
@@ -62,7 +55,9 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
     "--damping", type=click.FloatRange(0, 1, max_open=True), default=0.5, show_default=True, help="For --loopy."
 )
 @click.option("--max-rounds", type=click.IntRange(1), default=1000, show_default=True, help="For --loopy.")
-@click.option("--memory", callback=_size, metavar="SIZE", help="Budget, such as 4GB. Past it, a cutset trades time.")
+@click.option(
+    "--memory", callback=memory_size, metavar="SIZE", help="Budget, such as 4GB. Past it, a cutset trades time."
+)
 @click.option(
     "--emit", type=click.Choice(["bytecode", "program"]), help="Print the instructions, or an Einlog program."
 )

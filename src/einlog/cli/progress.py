@@ -10,7 +10,7 @@ _PATIENCE, _REFRESH = 2.0, 0.1
 
 
 class TerminalProgress:
-    """It shows nothing for the first seconds, or where standard error is no terminal, and clears its line at the end."""
+    """It shows nothing at first, or where standard error is no terminal, and clears its line at the end."""
 
     def __init__(self) -> None:
         self._start = monotonic()

@@ -187,7 +187,7 @@ class _Rewriting:
                 p
                 for p, index in enumerate(read.indices)
                 if _is_constant(index) or (index in bound and variables.get(index) == domains[p])
-            ]  # type: ignore[call-overload]
+            ]
 
         while ready := [read for read in waiting if known(read)]:
             read = max(ready, key=lambda read: (read.name not in self.recursive, len(known(read)) / len(read.indices)))

@@ -60,7 +60,7 @@ def lower(analysis: Analysis, logic: str | Mapping[str, str] | None = None) -> E
 
 
 def _branches(formula: t.Formula, members: Sequence[str]) -> list[t.Formula]:
-    """A rule's body as alternatives. An `or` on the cycle is multiplied out, so that a delta never waits for a total."""
+    """A rule's body as alternatives. An `or` on the cycle is multiplied out, so a delta never waits for a total."""
     if isinstance(formula, t.Or):
         return [branch for part in formula.parts for branch in _branches(part, members)]
     if not any(read.name in members for read in t.reads(formula)):
@@ -103,8 +103,8 @@ class _Lowering:
         self.builder.span = definition.span
         self.builder.label = "the query" if is_query(definition.name) else definition.name
         variables = Variables(self.builder, definition, cycle)
-        counts = Counter(part for part in walk(definition) if isinstance(part, t.Var))
-        once = {u.index: (u.read.name, u.position) for u in variables.roles.uses if counts.get(u.index) == 1}  # type: ignore[call-overload]
+        counts: Counter[object] = Counter(part for part in walk(definition) if isinstance(part, t.Var))
+        once = {u.index: (u.read.name, u.position) for u in variables.roles.uses if counts.get(u.index) == 1}
         for variable, axis in () if is_query(definition.name) else variables.axes.items():
             self.variables[id(definition), variable] = symbols.Variable(
                 variable.written, axis, variable.span, once.get(variable)

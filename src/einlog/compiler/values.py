@@ -150,9 +150,9 @@ class Values:
 
     def stored(self, expression: Expression, axes: Sequence[Axis], guard: Guard, *, test: Mode | None = None) -> Read:
         """An expression as a tensor on some axes, where a guard admits."""
-        if isinstance(expression, Read) and not guard and set(axes_in(expression)) == set(axes) and not test:
-            if not self.builder.is_relation(expression):
-                return expression
+        whole = not guard and not test and set(axes_in(expression)) == set(axes)
+        if whole and isinstance(expression, Read) and not self.builder.is_relation(expression):
+            return expression
         watched = tuple(test.watched or ()) if test else ()
         return self.builder.emit(
             nodes.Map, axes, bool(test), expression, guard, self.variables.ranges(axes), bool(test), watched
@@ -164,13 +164,11 @@ class Values:
         if isinstance(expression, Read) and set(axes_in(expression)) == set(axes):
             return self.stored(expression, axes, Guard())
         partial = any(isinstance(part, Apply) and part.function in _PARTIAL for part in walk(expression))
-        project = partial or len(axes) > 1 or any(self.builder.is_open(axis.domain) for axis in axes)
-        project = project and (
-            partial
-            or not all(_spans(expression, axis) for axis in axes)
-            or len(axes_in(expression)) > _widest(expression)
+        wide = len(axes) > 1 or any(self.builder.is_open(axis.domain) for axis in axes)
+        grows = not all(_spans(expression, axis) for axis in axes) or len(axes_in(expression)) > _widest(expression)
+        return self.stored(
+            expression, axes, narrowed(self.variables, context, axes, project=partial or (wide and grows))
         )
-        return self.stored(expression, axes, narrowed(self.variables, context, axes, project=project))
 
     def project(
         self,
@@ -205,35 +203,16 @@ class Values:
         if operator == "sum" and isinstance(body, t.Reduce) and body.operator == "sum":
             guards = [*t.conjuncts(formula), *t.conjuncts(body.guard)]
             return self.parts(operator, body.body, t.conjoin(guards) if guards else None, output, context, top=top)
-        filled = (
-            frozenset(binds(formula or t.And(()), set(filter(None, [variables.roles.step]))))
-            if operator == "avg"
-            else None
-        )
-        mode, factors = Mode(operator != "sum", filled), _factors(body)
+        step = set(filter(None, [variables.roles.step]))
+        mode = Mode(operator != "sum", frozenset(binds(formula or t.And(()), step)) if operator == "avg" else None)
         axes = list(dict.fromkeys([*output, *variables.of(body, formula)]))
-        selectors: list[t.Value] = []
-        if (
-            mode.strict
-            and sum(op == "*" for op, _ in factors) + len(factors) > 2
-            and isinstance(_unsigned(body), t.Mul)
-        ):
-            selectors = [factor for op, factor in factors if op == "*" and self._selects(factor)]
-            factors = [(op, factor) for op, factor in factors if op != "*" or not self._selects(factor)]
-        given = narrowed(variables, context, output, project=any(self.builder.is_open(axis.domain) for axis in output))
-        siblings = self._siblings(
-            factors if len(factors) > 1 or not isinstance(body, t.Add) else body.terms if mode.strict else (), mode
-        )
-        guard = given + variables.windowed(axis for axis in axes if top or axis not in output)
+        selectors, body = self._without_selectors(body) if mode.strict else ([], body)
+        siblings = self._siblings(body.terms if mode.strict and isinstance(body, t.Add) else _factors(body), mode)
+        guard = narrowed(variables, context, output, project=any(self.builder.is_open(axis.domain) for axis in output))
+        guard += variables.windowed(axis for axis in axes if top or axis not in output)
         for selector in selectors:
             guard += Guard((self._read(self.expression(selector, PLAIN, guard + siblings), guard),))
         guard += self.formulas.guard(formula, guard + siblings)
-        if selectors or not isinstance(_unsigned(body), t.Mul):
-            body = (
-                (factors[0][1] if len(factors) == 1 and factors[0][0] == "*" else t.Mul((("*", t.Const(1)), *factors)))
-                if selectors
-                else body
-            )
         if len(axes) == len(output) and operator != "avg":
             return [self.stored(self.expression(body, mode, guard), output, guard)]
         semiring, operands = self._operands(operator, body, mode, guard, guard + siblings)
@@ -244,12 +223,18 @@ class Values:
             results.append(self.builder.einsum(semiring, output, (), Guard(tuple(operands)) + guard))
         return results
 
-    def _selects(self, factor: t.Value) -> bool:
-        return (
-            self.predicates[factor.name].boolean
-            if isinstance(factor, t.Ref)
-            else isinstance(factor, t.Truth) and factor.relation
-        )
+    def _without_selectors(self, body: t.Value) -> tuple[list[t.Value], t.Value]:
+        """The relations that multiply a whole body, and the rest of it."""
+        selectors, rest = [], []
+        for op, factor in _factors(body) if isinstance(_unsigned(body), t.Mul) else ():
+            relation = isinstance(factor, t.Truth) and factor.relation
+            if op == "*" and (relation or (isinstance(factor, t.Ref) and self.predicates[factor.name].boolean)):
+                selectors.append(factor)
+            else:
+                rest.append((op, factor))
+        if not selectors:
+            return [], body
+        return selectors, rest[0][1] if len(rest) == 1 and rest[0][0] == "*" else t.Mul((("*", t.Const(1)), *rest))
 
     def _read(self, expression: Expression, context: Guard) -> Read:
         return expression if isinstance(expression, Read) else self.operand(expression, context)
@@ -367,14 +352,13 @@ class Values:
             return builder.emit(
                 nodes.Choose, [*others, *along], True, formula.function, scores, tuple(along), formula.site
             )
-        assigns = (
-            target is not None and builder.is_open(variables.axes[target].domain) or target in variables.roles.assigned
-        )
-        axes = variables.of(formula.right if assigns else formula)
+        if target and target not in variables.roles.assigned and not builder.is_open(variables.axes[target].domain):
+            target = None  # It runs over its own domain, and is compared.
+        axes = variables.of(formula.right if target else formula)
         guard = narrowed(variables, context, axes, project=True) + variables.windowed(axes)
         mode = Mode(required=[], watched=[])
         right = self.expression(formula.right, mode, guard)
-        if assigns and target is not None:
+        if target:
             builder.keys[variables.axes[target].domain].append(None)
             value = self.stored(fill(right), axes, guard + Guard(tuple(mode.required or ())))
             return builder.emit(nodes.Keys, [*axes, variables.axes[target]], True, value)

@@ -18,7 +18,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 class Dictionary(ABC):
     """Append-only: a code never changes its key.
 
-    `size` is `None` for a domain that grows, and `kind` for one with no keys. Where it is `ordered`, codes sort as keys.
+    `size` is `None` for a domain that grows, and `kind` for one with no keys. If `ordered`, codes sort as keys.
     """
 
     name: str

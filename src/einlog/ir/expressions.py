@@ -25,7 +25,7 @@ class Held:
 
 @dataclass(frozen=True, slots=True)
 class FromEnd:
-    """A negative constant index. It counts from the end if the domain, a `Range` tensor, is 0..n-1; else it is a key."""
+    """A negative constant index. It counts from the end of a `Range` of positions, and elsewhere is a key."""
 
     offset: int
     tensor: TensorID

@@ -267,8 +267,9 @@ class Schedule:
 class Step(Located):
     """Computes its members one position at a time, upwards (`direction` 1) or downwards (-1), clause by clause.
 
-    `positions` gives each member's step axis, and `schedules` is parallel to the clauses. A `virtual` one asks not to be
-    stored, and with `keep` only that many last slices are. `disjoint` lists the members for which two equations may not write one position.
+    `positions` gives each member's step axis, and `schedules` is parallel to the clauses. A `virtual` step asks not to
+    be stored, and with `keep` only that many last slices are. `disjoint` lists the members for which two equations
+    may not write one position.
     """
 
     members: tuple[Member, ...]

@@ -62,13 +62,9 @@ def machine_threads() -> int:
 
 
 def show_bytes(size: float) -> str:
-    for unit in ("bytes", "KB", "MB", "GB", "TB"):
-        if size < 1000:
-            break
-        size /= 1000
-    else:
-        unit = "PB"
-    return f"{size:.3g} {unit}"
+    units = ("bytes", "KB", "MB", "GB", "TB", "PB")
+    power = sum(size >= 999.5 * 1000**step for step in range(len(units) - 1))
+    return f"{size / 1000**power:.3g} {units[power]}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""An n-ary einsum on frames of any layout: pairs are joined smallest first, and guards applied as early as they can be."""
+"""An n-ary einsum on frames of any layout: small pairs are joined first, and guards applied as early as can be."""
 
 from __future__ import annotations
 
@@ -136,15 +136,19 @@ class Contraction:
     def _apply_one(self) -> bool:
         for pending in self.pending:
             part = pending.part
-            if isinstance(part, Computed) and len(self.frames) > 1:
-                if not any(part.axis in other.needs and not isinstance(other.part, Computed) for other in self.pending):
-                    continue  # Nothing waits for it, and dense axes are best left dense for as long as possible.
+            if isinstance(part, Computed) and len(self.frames) > 1 and not self._awaited(part.axis):
+                continue  # Nothing waits for it, and dense axes are best left dense for as long as possible.
             holders = [frame for frame in self.frames if pending.needs <= frame.axes]
             if holders:
                 self.pending.remove(pending)
                 self._replace(min(holders, key=lambda frame: frame.rows), pending, part, strict=True)
                 return True
         return False
+
+    def _awaited(self, axis: Axis) -> bool:
+        """Whether a condition or a negation needs a computed axis, directly or through other computed ones."""
+        parts = [other.part for other in self.pending if axis in other.needs]
+        return any(not isinstance(part, Computed) or self._awaited(part.axis) for part in parts)
 
     def _look_up_one(self) -> bool:
         """Use an equality to give the smallest frame that can take it an axis to join on."""

@@ -183,7 +183,7 @@ def code_range(frame: Frame, axis: Axis, context: Context) -> tuple[int, int]:
 
 
 def with_block(frame: Frame, extents: dict[Axis, int], context: Context) -> Frame:
-    """Turn some keyed axes into dense ones, with extents that hold all their codes. With no key left, there is one row."""
+    """Turn some keyed axes into dense ones, whose extents hold all their codes. With no key left, there is one row."""
     others = [axis for axis in frame.keys if axis not in extents]
     if not extents and (others or frame.rows == 1):
         return frame

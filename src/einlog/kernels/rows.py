@@ -149,7 +149,7 @@ class Groups:
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
-    """The places of a sparse matrix: entry e is in row `groups.of_row[e]` and column `columns[e]`. Places may repeat."""
+    """A sparse matrix's places, which may repeat: entry e is in row `groups.of_row[e]` and column `columns[e]`."""
 
     groups: Groups
     columns: Codes

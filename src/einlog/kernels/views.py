@@ -107,7 +107,7 @@ def densified(frame: Frame, context: Context) -> Frame:
 
 
 def plain_array(read: Read, registers: Registers, context: Context) -> Dense | None:
-    """The array that a read with distinct axes sees, if it has an entry everywhere. This is the quick way round `view`."""
+    """The array that a read with distinct axes sees, if it has an entry everywhere: a quick `view`."""
     tensor = registers[read.tensor]
     if type(tensor) is not Dense or tensor.mask is not None or tensor.values is None:
         return None

@@ -77,7 +77,8 @@ class Answer:
         return float(len(self) if self.boolean else self.to_numpy())
 
     def __repr__(self) -> str:
-        return f"<Answer {self.name}: {len(self):,} {'facts' if self.boolean else 'entries'}; columns {', '.join(self.columns) or 'none'}>"
+        kind = "facts" if self.boolean else "entries"
+        return f"<Answer {self.name}: {len(self):,} {kind}; columns {', '.join(self.columns) or 'none'}>"
 
     def _repr_html_(self) -> str:
         from einlog.runtime.display import to_html

@@ -53,7 +53,7 @@ class Program:
         optimise: bool = True,
         _origin: Origin | None = None,
     ) -> None:
-        """A program that runs a graph. It may read and write files only if it has a `folder`, to which paths are relative."""
+        """Run a graph. It may read and write files only if it has a `folder`, to which paths are relative."""
         self.graph = graph
         self._loader, self._passes, self._origin = Loader(graph.symbols, folder), optimise, _origin
         self._operators = Operators(operators or {})
@@ -140,10 +140,10 @@ class Program:
         key = (None if names is None else tuple(names), frozenset(supplied), options.chaining)
         if (pipeline := self._pipelines.get(key)) is None:
             graph, outputs = self.graph, self._outputs(names)
-            if names is None and self._origin and not self._learns and options.chaining != "forward":
-                if backward := demanded(self._origin.analysis, always=options.chaining == "backward"):
-                    graph = replace(lower(backward, self._origin.logic), symbols=graph.symbols)
-                    outputs = [output for output in graph.outputs if output.role != "tensor"]
+            origin = self._origin if names is None and not self._learns and options.chaining != "forward" else None
+            if origin and (backward := demanded(origin.analysis, always=options.chaining == "backward")):
+                graph = replace(lower(backward, origin.logic), symbols=graph.symbols)
+                outputs = [output for output in graph.outputs if output.role != "tensor"]
             pipeline = Pipeline(specialise(graph, outputs, key[1]), passes=self._passes)
             self._pipelines = {**(self._pipelines if len(self._pipelines) < _MOST_PIPELINES else {}), key: pipeline}
         return pipeline
@@ -167,7 +167,7 @@ class Program:
 
 @dataclass(slots=True)
 class Run:
-    """A program with its inputs. `data` holds what is loaded so far, by source, and gains each file when it is needed."""
+    """A program with its inputs. `data` holds what is loaded so far, by source; a file joins it when needed."""
 
     program: Program
     data: dict[str, Data]
@@ -297,7 +297,7 @@ def load(
     logic: str | Mapping[str, str] | None = None,
     optimise: bool = True,
 ) -> Program:
-    """Compile a program's file, in Einlog or in Soufflé's dialect, or load a saved graph. The options are `compile`'s."""
+    """Compile a file of Einlog or of Soufflé's dialect, or load a saved graph. The options are `compile`'s."""
     path = Path(path)
     folder = path.parent if files else None
     if is_saved_graph(path):

@@ -42,7 +42,7 @@ class Replay:
 
     @classmethod
     def of(cls, pipeline: Pipeline, context: Context, options: Options, inputs: Mapping[str, object]) -> Replay | None:
-        """The replay of a finished run, unless the next could differ: a file may change, and a domain may have grown."""
+        """The replay of a finished run, unless the next could differ: a file may change, and a domain grow."""
         symbols = pipeline.graph.symbols
         if (
             context.arrays.differentiable

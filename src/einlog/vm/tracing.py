@@ -27,7 +27,8 @@ class Event:
         assert instruction.node is not None
         span, entries = instruction.node.span, sum(tensor.count() for tensor in self.results)
         lines = [
-            f"{instruction.opcode.name:<9} {instruction.node.label or '-'} on {instruction.backend} ({instruction.reason}): "
+            f"{instruction.opcode.name:<9} {instruction.node.label or '-'} on {instruction.backend} "
+            f"({instruction.reason}): "
             f"{entries:,} entries in {self.seconds * 1e3:.2f} ms"
         ]
         if span:

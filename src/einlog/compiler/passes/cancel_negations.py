@@ -1,4 +1,4 @@
-"""Double negation: -(-x) becomes x, and 1 - (1 - x), which is `not not x` in every soft logic, becomes x filled with 0."""
+"""Double negation: -(-x) becomes x, and 1 - (1 - x), the soft `not not x`, becomes x filled with 0."""
 
 from __future__ import annotations
 
