@@ -1,6 +1,7 @@
 """One real cluster for all these tests: a master, and two executors in JVMs of their own, all on loopback."""
 
 import os
+import socket
 import time
 
 import pytest
@@ -9,7 +10,15 @@ CLUSTER = "local-cluster[2,1,1024]"
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def connect_port():
+    """Where the cluster's driver serves Spark Connect."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, connect_port):
     """The options of a run on the cluster, which the backend itself starts."""
     pyspark = pytest.importorskip("pyspark")
     from einlog.backends.database.sessions import open_session
@@ -23,6 +32,12 @@ def cluster(tmp_path_factory):
         patch.setenv("SPARK_HOME", str(home))
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv(
+            "PYSPARK_SUBMIT_ARGS",
+            "--conf spark.plugins=org.apache.spark.sql.connect.SparkConnectPlugin "
+            "--conf spark.connect.grpc.binding.address=127.0.0.1 "
+            f"--conf spark.connect.grpc.binding.port={connect_port} pyspark-shell",
+        )
         session = open_session(CLUSTER, Settings(threads=1, memory=2**31))
         tracker, deadline = session.sparkContext._jsc.sc().statusTracker(), time.monotonic() + 180
         while len(tracker.getExecutorInfos()) < 3:  # The driver counts as one.
