@@ -87,7 +87,8 @@ class _Adjoint(torch.autograd.Function):
                 "a fixpoint has no second derivatives",
                 fix="count its rounds with a step index, as in X[t+1] = ... X[t]",
             )
-        return None, *_solve(*ctx.problem, gradients)
+        leaves, images, most_rounds = ctx.problem
+        return None, *_solve(leaves, images, most_rounds, gradients)
 
 
 def _solve(leaves: list[Array], images: list[Array], most_rounds: int, gradients: Sequence[Array]) -> Sequence[Array]:

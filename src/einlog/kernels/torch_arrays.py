@@ -22,7 +22,7 @@ from einlog.kernels.rows import Groups, Pattern
 from einlog.kernels.torch_adjoint import differentiable_fixpoint
 from einlog.kernels.torch_sparse import Compressed, sparse_product
 
-DTYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
+DTYPES: dict[np.dtype[Any], torch.dtype] = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
 
 
 def _indicator(test: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:

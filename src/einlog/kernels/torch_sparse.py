@@ -54,7 +54,7 @@ class Compressed:
         """`left @ right.T`, at each entry's place."""
         if self._entries is None:
             self._entries = (self._upload(self._places[0]), self._upload(self._places[1]))
-        rows, columns = (codes.split(max(1, _SLAB // left.shape[1])) for codes in self._entries)
+        rows, columns = (torch.split(codes, max(1, _SLAB // left.shape[1])) for codes in self._entries)
         pairs = zip(rows, columns, strict=True)
         return torch.cat([(left.index_select(0, r) * right.index_select(0, c)).sum(1) for r, c in pairs])
 

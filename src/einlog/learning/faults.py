@@ -96,7 +96,7 @@ def bad_gradient(model: Model, graph: EinsumGraph, context: Context, step: int) 
     for entry, gradients in reversed(list(zip(done, handed, strict=True))):
         results, arguments = tracked(entry.results), tracked(entry.arguments)
         if arguments and results and finite(gradients) and all(gradient is not None for gradient in gradients):
-            back = torch.autograd.grad(results, arguments, gradients, retain_graph=True, allow_unused=True)  # type: ignore[arg-type]
+            back = torch.autograd.grad(results, arguments, gradients, retain_graph=True, allow_unused=True)
             if not finite(back):
                 culprit = entry.node
                 break

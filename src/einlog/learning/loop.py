@@ -73,7 +73,7 @@ def _session(model: Model) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(model.options.threads or threads)
     try:
-        with torch.enable_grad(), torch.random.fork_rng([]):  # type: ignore[no-untyped-call]
+        with torch.enable_grad(), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(model.options.seed % 2**63)
             yield
     finally:

@@ -121,7 +121,7 @@ class ProgramModule(torch.nn.Module):
                 for name, axes in self._layouts.items()
                 if name in saved and prefix + name in state_dict
             }
-        super()._load_from_state_dict(state_dict, prefix, *rest, **more)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *rest, **more)
 
 
 def _draw() -> int:

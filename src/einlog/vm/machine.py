@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import TypeAlias
 
 from einlog.backends.base import Backend, Declined, Fusion
+from einlog.data.tensors import Tensor
 from einlog.diagnostics import EinlogError, RunError
 from einlog.ir.instructions import Instruction, OpCode, Program
 from einlog.ir.nodes import Fixpoint, Operation, Step
@@ -168,6 +169,7 @@ class _Linker:
         assert isinstance(node, Fixpoint | Step)
 
         def action(registers: Registers, context: Context) -> None:
+            results: Sequence[Tensor]
             try:
                 if isinstance(node, Step):
                     results = run_steps(node, bodies, registers, context)

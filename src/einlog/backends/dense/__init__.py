@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import inf, prod
 
 from einlog.backends.base import Backend, Declined, Fusion
 from einlog.backends.dense.einsum import contract
 from einlog.backends.dense.replay import replaying
-from einlog.data.tensors import Tensor
-from einlog.ir.expressions import axes_in
+from einlog.data.dictionaries import Positions
+from einlog.data.tensors import Dense, Tensor
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import KeyCall, Literal, axes_in
 from einlog.ir.instructions import Instruction, Program
-from einlog.ir.nodes import Combine, Einsum, Fixpoint, Map, Node, Normalise, Reindex, Simple
+from einlog.ir.nodes import Combine, Einsum, Fixpoint, Map, Node, Normalise, Reindex, Simple, Window
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import inputs_of, results_of
 from einlog.kernels import general
@@ -21,6 +23,8 @@ from einlog.kernels.frames import to_tensor
 from einlog.kernels.maps import Mapping as MapKernel
 from einlog.kernels.views import TooSparse, densified, view
 
+_EMPTIEST = 200
+"""The most cells for each entry of a keyed operand that a product may make dense."""
 _CALL, _CELL, _MULTIPLY = 5e-6, 1.5e-9, 4e-11
 """Seconds for a kernel call, for touching a cell, and for a multiplication inside a matrix product."""
 
@@ -44,6 +48,8 @@ class DenseBackend(Backend):
             return 20 * seconds
         if not isinstance(node, Einsum) or not converting:
             return seconds
+        if any(tensor.keyed and tensor.cells > _EMPTIEST * tensor.entries + 4096 for tensor in inputs):
+            return inf  # An embedding look-up, or a product with a graph: spelling out its zeros never pays.
         sizes = {
             term: size
             for read in (*node.operands, *node.guard.required)
@@ -54,6 +60,8 @@ class DenseBackend(Backend):
         return seconds + products * (2 * _MULTIPLY if node.semiring.add in ("sum", "or") else 2 * _CELL)
 
     def prepare(self, node: Simple) -> Kernel:
+        if isinstance(node, Window) and not node.bounds:
+            return _counted(node, general.prepare(node))
         return replaying(node, _checked(node))
 
     def fuse(self, program: Program) -> Sequence[Instruction | Fusion]:
@@ -62,6 +70,22 @@ class DenseBackend(Backend):
         from einlog.backends.dense.fusion import fuse
 
         return fuse(program)
+
+
+def _counted(node: Window, search: Kernel) -> Kernel:
+    """The steps that `t < 10` admits are a range, which takes no memory."""
+    match node.conditions:
+        case (KeyCall("<" | "<=" as function, (Axis() as axis, Literal(int(bound)))),) if (axis,) == node.output:
+            length = max(0, bound + (function == "<="))
+        case _:
+            return search
+
+    def run(registers: Registers, context: Context) -> Tensor:
+        domain = context.domains[axis.domain]
+        fits = type(domain) is Positions and (domain.size is None or length <= domain.size)
+        return Dense(None, (length,)) if fits and not node.others else search(registers, context)
+
+    return run
 
 
 def _checked(node: Simple) -> Kernel:

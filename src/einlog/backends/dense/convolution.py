@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,32 @@ from einlog.backends.dense.labels import distinct_axes, full_extent, labelled
 from einlog.data.dictionaries import Positions
 from einlog.data.tensors import Dense, Tensor
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import Literal, Read, axes_in
+from einlog.ir.expressions import KeyExpression, Literal, Read, axes_in
 from einlog.ir.linear import slope
 from einlog.ir.nodes import Einsum, Operation, Reindex
-from einlog.ir.traverse import rename_axes
+from einlog.ir.traverse import rename_axes, rewrite
 from einlog.kernels.context import Context, Registers
 from einlog.kernels.keys import constant
+
+
+class _Slide(NamedTuple):
+    """The index `origin + stride * position + dilation * tap`, at one `place` of a read."""
+
+    position: Axis
+    tap: Axis
+    stride: int
+    dilation: int
+    origin: KeyExpression
+    place: int
+
+
+def _slide(index: KeyExpression, place: int, taps: tuple[Axis, ...], output: tuple[Axis, ...]) -> _Slide | None:
+    moving = sorted(axes_in(index), key=lambda axis: axis in taps)
+    if [(axis in taps, axis in output) for axis in moving] != [(False, True), (True, False)]:
+        return None
+    stride, dilation = (slope(index, axis) or 0 for axis in moving)
+    origin = rewrite(index, lambda part: Literal(0) if type(part) is Axis else part)
+    return _Slide(moving[0], moving[1], stride, dilation, origin, place) if min(stride, dilation) >= 1 else None
 
 
 def match_convolution(
@@ -25,22 +46,18 @@ def match_convolution(
     reindex = private.get(window.tensor)
     if not isinstance(reindex, Reindex) or node.guard or not distinct_axes(weights) or window.terms != axes_in(window):
         return None
-    source, within = rename_axes(
-        (reindex.source, reindex.within), dict(zip(reindex.output, axes_in(window), strict=True))
-    )
+    names = dict(zip(reindex.output, axes_in(window), strict=True))
+    source, within = rename_axes((reindex.source, reindex.within), names)
     taps, ranges = axes_in(weights), {axes_in(read): read.tensor for read in within}
     terms, slides = list(source.terms), []
     for place, index in enumerate(source.terms):
-        if isinstance(index, Axis) or not axes_in(index):
-            continue
-        moving = sorted(axes_in(index), key=lambda axis: axis in taps)
-        steps = [slope(index, axis) or 0 for axis in moving]
-        if [(axis in taps, axis in node.output) for axis in moving] != [(False, True), (True, False)] or min(steps) < 1:
-            return None
-        terms[place] = moving[0]
-        slides.append((place, *moving, *steps, rename_axes(index, dict.fromkeys(moving, Literal(0)))))
+        if axes_in(index) and not isinstance(index, Axis):
+            if (slide := _slide(index, place, taps, node.output)) is None:
+                return None
+            terms[place] = slide.position
+            slides.append(slide)
     image = Read(source.tensor, tuple(terms))
-    moved = [axis for slide in slides for axis in slide[1:3]]
+    moved = [axis for slide in slides for axis in (slide.position, slide.tap)]
     if (
         not 1 <= len(slides) <= 3
         or not distinct_axes(image)
@@ -54,12 +71,12 @@ def match_convolution(
         from einlog.kernels.torch_fused import Sweep, convolve
 
         blocks = labelled([image, weights], registers, context)
-        sweeps, padded = [], False
-        domains = [axis.domain for axis in moved] + [context.types[image.tensor].domains[slide[0]] for slide in slides]
-        if blocks is None or not all(type(context.domains[domain]) is Positions for domain in domains):
+        domains = [context.domains[axis.domain] for axis in moved]
+        domains += [context.domain(image.tensor, slide.place) for slide in slides]
+        if blocks is None or not all(type(domain) is Positions for domain in domains):
             return None
-        sizes = blocks[0].sizes | blocks[1].sizes
-        for _, position, tap, stride, dilation, origin in slides:
+        sizes, sweeps, padded = blocks[0].sizes | blocks[1].sizes, [], False
+        for position, tap, stride, dilation, origin, _ in slides:
             start, length = constant(origin, registers, context), full_extent(registers[ranges[position,]])
             if not length or full_extent(registers[ranges[tap,]]) != sizes[tap] or not isinstance(start, int):
                 return None
@@ -71,7 +88,7 @@ def match_convolution(
             sweeps.append(Sweep(position, tap, stride, dilation, start, length))
         if padded and not context.arrays.is_finite(blocks[1].values):
             return None  # A missing entry cancels an infinity, and padding would not.
-        values = convolve(*blocks, sweeps, node.output)
+        values = convolve(blocks[0], blocks[1], sweeps, node.output)
         context.action = "convolution"
         return Dense(values, tuple(values.shape))
 

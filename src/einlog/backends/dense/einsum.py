@@ -93,7 +93,7 @@ def _project(frame: Frame, keep: Collection[Axis], semiring: Semiring, context: 
     if frame.values is not None or not semiring.idempotent:
         values = context.arrays.reduce(semiring.add, _padded(frame, semiring, context), places)
     extents = {axis: extent for axis, extent in frame.extents.items() if axis in keep}
-    return _finished(extents, values, None if frame.mask is None else frame.mask.any(places), context)
+    return _finished(extents, values, None if frame.mask is None else np.asarray(frame.mask.any(places)), context)
 
 
 def _shared_presence(left: Frame, right: Frame, order: Sequence[Axis]) -> Mask | None:

@@ -4,38 +4,69 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import TypeAlias
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any, TypeAlias
 
 from einlog.data.tensors import Array, Dense, Tensor
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import Apply, Expression, KeyValue, Number, Read, axes_in, reads_in
+from einlog.ir.expressions import (
+    Apply,
+    Expression,
+    Held,
+    KeyCall,
+    KeyExpression,
+    KeyValue,
+    Literal,
+    Number,
+    Read,
+    axes_in,
+    reads_in,
+)
 from einlog.ir.nodes import Combine, Einsum, Map, Normalise, Simple
 from einlog.ir.traverse import walk
 from einlog.kernels.arrays import ArrayLibrary
 from einlog.kernels.blocks import Shape, multiplier, spreading
 from einlog.kernels.context import Context, Kernel, Registers
+from einlog.kernels.keys import constant, evaluate
 from einlog.kernels.views import plain_array
 
 Compute: TypeAlias = Callable[[Sequence[Array], ArrayLibrary], Array]
 _SMALL = 2**20
 _MOST_PLANS = 64
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 
 
 def _operands(node: Simple) -> tuple[Read, ...]:
     """The reads of a node that has a quick path."""
-    if isinstance(node, Einsum | Map) and (node.guard.negated or node.guard.conditions):
+    if isinstance(node, Einsum | Map) and (node.guard.negated or axes_in(*node.guard.conditions)):
         return ()
     match node:
         case Einsum(semiring=semiring, operands=operands) if not node.computed:
             return operands if semiring.add != "or" and len(operands) <= 1 + (semiring.add == "sum") else ()
         case Map(expression=expression) if not node.test:
-            keyless = not any(isinstance(part, KeyValue) for part in walk(expression))
-            return reads_in(expression) if keyless and set(axes_in(expression)) == set(node.output) else ()
+            keys = [part.key for part in walk(expression) if isinstance(part, KeyValue)]
+            counters = [Read(key.tensor, ()) for key in keys if isinstance(key, Held)]
+            if len(counters) == len(keys) and set(axes_in(expression)) == set(node.output):
+                return tuple(dict.fromkeys((*reads_in(expression), *counters)))
         case Combine(semiring=semiring, operands=operands) if semiring.add == "sum":
             return operands
         case Normalise(operand=operand):
             return (operand,)
     return ()
+
+
+def _condition(part: KeyExpression) -> Callable[[Registers, Context], bool]:
+    """Whether a condition with no axes, such as a step's bound, surely holds."""
+    match part:
+        case KeyCall(function, (Held() as held, Literal(int(bound)))) if function in _COMPARISONS:
+            compare = _COMPARISONS[function]
+            return lambda registers, context: bool(compare(constant(held, registers, context), bound))
+
+    def holds(registers: Registers, context: Context) -> bool:
+        outcome = evaluate(part, {}, registers, context)
+        return outcome.faults is None and bool(outcome.keys)
+
+    return holds
 
 
 def replaying(node: Simple, general: Kernel) -> Kernel:
@@ -47,10 +78,14 @@ def replaying(node: Simple, general: Kernel) -> Kernel:
     required = node.guard.required if isinstance(node, Einsum | Map) else ()
     if any(read.terms != axes_in(read) or not set(read.terms) <= set(axes_in(*reads)) for read in required):
         return general
+    conditions = [_condition(part) for part in node.guard.conditions] if isinstance(node, Einsum | Map) else []
     steps = [(read.tensor, None if len(axes_in(read)) == len(read.terms) else read) for read in reads]
     plans: dict[tuple[Shape, ...], tuple[Compute, Shape, bool] | None] = {}
 
     def run(registers: Registers, context: Context) -> Tensor:
+        for holds in conditions:
+            if not holds(registers, context):
+                return general(registers, context)
         blocks, shapes = [], []
         for register, selecting in steps:
             tensor = plain_array(selecting, registers, context) if selecting else registers[register]
@@ -125,6 +160,9 @@ def _expression(expression: Expression, reads: dict[Read, Compute]) -> Compute:
     match expression:
         case Read():
             return reads[expression]
+        case KeyValue(Held(tensor)):
+            counter = reads[Read(tensor, ())]
+            return lambda blocks, arrays: arrays.asarray(counter(blocks, arrays))
         case Number(value):
             numbers: dict[ArrayLibrary, Array] = {}
 

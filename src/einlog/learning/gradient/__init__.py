@@ -69,7 +69,7 @@ def _active(analysis: Analysis, of: str, wrt: Sequence[str]) -> set[str]:
                 f"{name} is a relation, which has no gradient", predicates[name].span, "name a real tensor"
             )
         if name + GIVEN in predicates:
-            raise _rebound(name, analysis)
+            raise _rebound(name).at(predicates[name].span)
     if predicates[of].arity:
         raise ProgramError(f"{of} is not a scalar", predicates[of].span, f"project it first: Total = sum(i: {of}[i])")
     reads: dict[str, set[str]] = {name: set() for name in predicates}
@@ -99,11 +99,10 @@ def _reachable(starts: Sequence[str], edges: dict[str, set[str]]) -> set[str]:
     return found
 
 
-def _rebound(name: str, analysis: Analysis | None = None) -> ProgramError:
+def _rebound(name: str) -> ProgramError:
     return ProgramError(
         f"{name} names both a tensor and the data that its equation reads",
-        analysis and analysis.predicates[name].span,
-        "give the two different names",
+        fix="give the two different names",
     )
 
 

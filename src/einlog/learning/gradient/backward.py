@@ -6,7 +6,7 @@ its own, whose gradient has a closed form.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -20,6 +20,10 @@ from einlog.learning.gradient.writer import Chain, Scope, Writer, equal, guard_o
 Guards = tuple[t.Formula, ...]
 
 
+def _renamed(value: t.Value, names: Mapping[t.Var, t.Var]) -> t.Value:
+    return rewrite(value, lambda part: names.get(part, part) if isinstance(part, t.Var) else part)
+
+
 class Backward:
     """Differentiates what one equation of the program holds."""
 
@@ -28,6 +32,7 @@ class Backward:
 
     def at_head(self, read: t.Ref) -> tuple[t.Ref, Chain]:
         """A plain read of the position that a head writes, and the conditions that make it so."""
+        fresh: dict[t.Key, t.Var]
         fresh = {i: self.scope.variable() for i in read.indices if t.free(i) and not isinstance(i, t.Var)}
         flow = Chain((), tuple(equal(variable, index) for index, variable in fresh.items()), t.free(read))
         return t.Ref(read.name, tuple(fresh.get(index, index) for index in read.indices)), flow
@@ -184,9 +189,7 @@ class Backward:
         scope, values = self.scope, []
         for place, variables in enumerate(pieces):
             twins = {variable: scope.variable() for variable in variables}
-            ones = [
-                rewrite(scope.ones(v), lambda p, v=v, twin=twin: twin if p == v else p) for v, twin in twins.items()
-            ]  # type: ignore[misc]
+            ones = [_renamed(scope.ones(variable), twins) for variable in variables]
             same = [t.Truth(equal(twin, v)) for v, twin in twins.items()] if place == chosen else [t.Const(0)]
             body = times(*same, *ones, *map(scope.ones, pieces[chosen]))
             part = self.writer.define(scope.name + "Part", (*twins.values(), *pieces[chosen]), body)

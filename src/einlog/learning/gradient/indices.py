@@ -106,7 +106,7 @@ class Indices:
 
     def _bounded(self, body: Any, variables: tuple[t.Var, ...]) -> t.Value:
         ranges = [self.ones(variable) for variable in variables if variable in self.windowed]
-        return times(body, *ranges) if ranges else body  # type: ignore[no-any-return]
+        return times(body, *ranges) if ranges else body
 
     def _is_computed(self, index: t.Key) -> bool:
         return index in self.untied if isinstance(index, t.Var) else bool(t.free(index)) or _from_end(index)
