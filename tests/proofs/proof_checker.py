@@ -80,11 +80,10 @@ class Checker:
         """The round in which each fact first appears, when all rules run together."""
         given = [s for _, s in self.rules if not s.head.free and s.guard.op == "and" and not s.guard.args]
         heights = {fact: 0 for s in given if s.operator == "<-" for fact in self.derived(s, [])}
-        for height in count(1):
-            new = set().union(*(self.derived(s, heights) for _, s in self.rules)) - heights.keys()
-            if not new:
-                return heights
-            heights |= dict.fromkeys(new, height)
+        rounds = count(1)
+        while new := set().union(*(self.derived(s, heights) for _, s in self.rules)) - heights.keys():
+            heights |= dict.fromkeys(new, next(rounds))
+        return heights
 
     def replay(self, steps, number=0, path=()):
         """Check a fact's proof, and return its height."""

@@ -162,6 +162,20 @@ def test_a_normaliser_still_covers_its_whole_axis():
     assert proof.steps[0].reasons[0].value == pytest.approx(np.exp(3) / np.exp([1, 2, 3]).sum())
 
 
+def test_a_choice_is_explained_as_it_was_made():
+    proof = why("P = [[1, 2], [4, 3]]\nC(n, k) <- k = argmax(k: P[n, k])", "C(1, 0)")
+    assert proof.steps[0].reasons[0].conditions == ("0 = argmax(k: P[1, k])",)
+    result = einlog.compile("C(n, k) <- k = sample(k: P[n, k])\nD(k) <- C(4, k)").run({"P": np.ones((5, 50))})
+    assert all(result.why(f"C({n}, {k})").holds for n, k in result["C"])
+    ((k,),) = result["D"]
+    assert result.why(f"D({k})").steps[1].keys == (4, k)
+
+
+def test_a_power_is_looked_through():
+    step = why("X = [1, 2]\nLoss = (X[i] X[i] - 1)^2", "Loss").steps[0]
+    assert (step.through, [reason.value for reason in step.reasons]) == (("x ^ 2",), [4, 1, -1])
+
+
 def test_a_learned_value_leads_to_its_parameter():
     text = str(why("param W[2] = 3\nX = [1, 2]\nY = W[i] X[i]", "Y"))
     assert "W[1] = 3  given at the parameter W" in text
@@ -179,10 +193,11 @@ def test_keys_stay_text_in_a_drawing():
 
 
 def test_the_command(family, tmp_path):
+    (tmp_path / "edges.csv").write_text("x,y\nAda,Bo\nBo,Cy\nCy,Flo\n")
     (tmp_path / "reach.tl").write_text(REACH + '\n"out.csv" = Path(x, y)')
-    arguments = ["why", "reach.tl", "Path(Bo, Flo)", "--input", "Edge=parents.csv", "--format"]
+    arguments = ["why", "reach.tl", "Path(Bo, Flo)", "--input", 'Edge=table("edges.csv", header=true)', "--format"]
     text, data, drawing = (CliRunner().invoke(commands, [*arguments, form]).stdout for form in ("text", "json", "dot"))
-    assert "Edge(Bo, Cy)  given at parents.csv:3" in text
-    assert json.loads(data)["steps"][-1]["reasons"][0]["place"] == {"origin": "parents.csv", "line": 3}
+    assert "Edge(Bo, Cy)  given at edges.csv:3" in text
+    assert json.loads(data)["steps"][-1]["reasons"][0]["place"] == {"origin": "edges.csv", "line": 3}
     assert drawing.startswith("digraph")
     assert not (tmp_path / "out.csv").exists()

@@ -71,7 +71,8 @@ class Session:
 
     def forget(self, name: str) -> None:
         """Drop whatever defines, declares or supplies a tensor or a domain."""
-        state, kept = self.state, []
+        state = self.state
+        kept: list[tree.Statement] = []
         for statement in state.statements:
             if isinstance(statement, tree.Facts):
                 atoms = tuple(atom for atom in statement.atoms if atom.name != name)

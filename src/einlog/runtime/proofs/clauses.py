@@ -12,7 +12,7 @@ from einlog.analysis.names import Names, TensorName
 from einlog.analysis.statements import _positive
 from einlog.diagnostics import EinlogError
 from einlog.ir.expressions import Literal
-from einlog.ir.traverse import children
+from einlog.ir.traverse import children, walk
 from einlog.runtime.proofs.derived import STEPS
 from einlog.runtime.proofs.world import World
 
@@ -36,6 +36,12 @@ class Clause:
     def atoms(self) -> list[t.Atom]:
         return [part for part in self.conjuncts if isinstance(part, t.Atom)]
 
+    @property
+    def samples(self) -> bool:
+        """A draw depends on which other draws are made with it, so such a clause is never run in part."""
+        parts = walk((self.term, self.conjuncts))
+        return any(isinstance(part, t.Choose) and part.function == "sample" for part in parts)
+
 
 @dataclass(slots=True)
 class Pattern:
@@ -53,6 +59,16 @@ class Pattern:
         if (step := domains.roles[id(definition)].step) is not None:
             self.domains[step] = STEPS
         self.variables, self.guard = list(self.clause.variables), list(self.clause.conjuncts)
+        if self.clause.term is None and self.clause.samples:
+            self.guard = [t.Atom(self._drawn(), self.clause.variables)]
+
+    def _drawn(self) -> str:
+        """The name of a tensor that holds every binding of the clause."""
+        world, derived = self.world, self.world.derive()
+        own = derived.tabulate(self.variables, self.domains, self.guard, self.clause.definition)
+        name = f"@drawn{len(world.known)}"
+        world.add(name, derived.predicates[own].domains, "or", world.evaluate(world.prepare(derived, [own]))[own])
+        return name
 
     def _fresh(self, index: t.Key, domain: str) -> t.Var:
         variable = t.Var(f"_#@{len(self.domains)}")

@@ -5,15 +5,16 @@ Contributions are computed apart from the entry, so they are shown only if they 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from einlog.analysis import terms as t
+from einlog.analysis.explain import show
 from einlog.diagnostics import EinlogError
 from einlog.runtime.proofs.clauses import Clause, direct_reads, terms
 from einlog.runtime.proofs.heights import HEIGHT, measure_paths
@@ -24,14 +25,21 @@ from einlog.runtime.proofs.witnesses import Witnesses, WitnessQuery
 from einlog.runtime.proofs.world import Entry
 
 Part: TypeAlias = Given | Witnesses
-_COMBINE = {"sum": np.sum, "avg": np.mean, "prod": np.prod, "logsumexp": np.logaddexp.reduce}
+_COMBINE: dict[str, Callable[[Any], Any]] = {
+    "sum": np.sum,
+    "avg": np.mean,
+    "prod": np.prod,
+    "logsumexp": np.logaddexp.reduce,
+}
 
 
 def _inside(clause: Clause) -> tuple[tuple[str, ...], t.Reduce | t.Add] | None:
     """The functions around a term that is one sum or one projection, and that."""
     functions, term = [], clause.term
-    while isinstance(term, t.Fn) and len(term.arguments) == 1:
-        functions.append(term.name)
+    while isinstance(term, t.Fn) and all(isinstance(other, t.Const) for other in term.arguments[1:]):
+        constants = [show(other) for other in term.arguments[1:]]
+        call = f"x {term.name} {constants[0]}" if term.name in "^%" else f"{term.name}({', '.join(['x', *constants])})"
+        functions.append(call if constants else term.name)
         term = term.arguments[0]
     plain = clause.definition.operator == "sum"
     return (tuple(functions), term) if isinstance(term, t.Reduce) or (isinstance(term, t.Add) and plain) else None
@@ -67,7 +75,8 @@ class Contributions:
         given = self.origins.find(entry)
         # A recursion by steps leaves alone a first step that something else writes.
         base = self.world.strata[self.name].base
-        for parts in ([*given, *uses], [*given, *(use for use in uses if use.clause.definition in base)]):
+        for kept in (uses, [use for use in uses if use.clause.definition in base]):
+            parts: list[Part] = [*given, *kept]
             if len(parts) == 1 and isinstance(parts[0], Witnesses) and (inner := self._open(entry, step, parts[0])):
                 return inner
             if parts and (explained := self._combine(entry, step, parts, step.value)):

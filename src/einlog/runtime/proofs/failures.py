@@ -101,6 +101,8 @@ def _ordered(parts: Sequence[t.Formula]) -> list[t.Formula]:
 def _failure(ledger: Ledger, clause: Clause, entry: Entry) -> Reason:
     world, definition = ledger.world, clause.definition
     reason = Reason("failure", place_of(definition.span), world.wording.rule(definition))
+    if clause.samples:
+        return reason
     head, tests = _match(clause, entry)
     parts = _ordered([substitute(part, head) for part in (*tests, *clause.conjuncts)])
     derived, domains = world.derive(), Pattern(world, clause).domains

@@ -30,7 +30,8 @@ class Search:
         ledger = self._ledger
         ledger.clear()
         steps: dict[int, Step] = {}
-        level, later, sums = [ledger.number(entry)], [], 0
+        later: list[int] = []
+        level, sums = [ledger.number(entry)], 0
         while level:
             by_tensor = defaultdict(list)
             for number in dict.fromkeys(number for number in level if number not in steps):
@@ -40,7 +41,7 @@ class Search:
                 for number, step in zip(numbers, self._explain(numbers, sums < self.depth), strict=True):
                     steps[number] = step
                     following = later if self._is_sum(step) else level
-                    following += (premise for reason in step.reasons for premise in reason.premises)
+                    following.extend(premise for reason in step.reasons for premise in reason.premises)
             if not level:
                 level, later, sums = later, [], sums + 1
         return Proof(tuple(steps[number] for number in range(len(steps))))

@@ -80,4 +80,5 @@ class WitnessQuery:
 
 def _depends_on_guard(clause: Clause, operator: str) -> bool:
     """Whether a term's value would change if its `if` admitted less, or bound more."""
-    return operator == "avg" or any(isinstance(part, t.Normal | t.Concat | t.Split) for part in walk(clause.term))
+    spreads = any(isinstance(part, t.Normal | t.Concat | t.Split) for part in walk(clause.term))
+    return operator == "avg" or spreads or clause.samples

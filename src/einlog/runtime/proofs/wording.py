@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -41,8 +41,14 @@ def substitute(term: T, bindings: Mapping[t.Var, Key]) -> T:
     """A term with keys in place of its free variables."""
     if isinstance(term, t.Var):
         return Literal(bindings[term]) if term in bindings else term  # type: ignore[return-value]
-    if isinstance(term, t.Reduce | t.Exists | t.Piece):
-        own = term.flattened if isinstance(term, t.Piece) else term.variables
+    if isinstance(term, t.Reduce | t.Exists | t.Piece | t.Choose):
+        own = (
+            term.flattened
+            if isinstance(term, t.Piece)
+            else term.along
+            if isinstance(term, t.Choose)
+            else term.variables
+        )
         bindings = {variable: key for variable, key in bindings.items() if variable not in own}
     return map_children(term, lambda part: substitute(part, bindings))
 
@@ -80,8 +86,11 @@ class Wording:
                 return _Word(write_key(part.key, self._scalars))
             return replace(part, name=part.name.removesuffix(GIVEN)) if isinstance(part, t.Ref | t.Atom) else part
 
-        change: Callable[[Any], Any] = plain
-        return show(rewrite(substitute(term, bindings), change), self._relations)
+        text = show(rewrite(substitute(term, bindings), plain), self._relations)
+        if isinstance(term, t.Choose) and all(variable in bindings for variable in term.along):
+            chosen = ", ".join(write_key(bindings[variable], self._scalars) for variable in term.along)
+            return f"{chosen if len(term.along) == 1 else f'({chosen})'} = {text.partition(' = ')[2]}"
+        return text
 
     def rule(self, definition: t.Definition) -> str:
         """The statement as written or, if several share its place, as analysed."""

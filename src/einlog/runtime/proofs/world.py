@@ -205,10 +205,11 @@ class World:
             case t.Size(name):
                 return Literal(self._size(self.analysis.domains.of_name[name]))
             case t.Sliced(variable, start, stop, step):
-                ends = [
-                    end and int(constant(self._expression(end, domain, {}), {}, self.context)) for end in (start, stop)
-                ]
-                return Literal(range(self._size(domain))[slice(*ends, step)][int(bindings[variable])])
+                first, last = (
+                    None if end is None else int(constant(self._expression(end, domain, {}), {}, self.context))
+                    for end in (start, stop)
+                )
+                return Literal(range(self._size(domain))[first:last:step][int(bindings[variable])])
         return key
 
 
