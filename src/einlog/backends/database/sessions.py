@@ -6,6 +6,8 @@ import os
 import shutil
 import socket
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -28,6 +30,15 @@ def first_line(error: Exception) -> str:
     return next(filter(None, lines), type(error).__name__)[:400]
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """PySpark warns of pandas versions that it does not know, but no data goes through pandas."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*pandas", FutureWarning)
+        yield
+
+
+@quietly()
 def open_session(url: str | None, settings: Settings) -> Any:
     """With no URL, the caller's active session, or else a new one on this machine."""
     try:
@@ -72,9 +83,7 @@ def _require_reachable(url: str) -> None:
 
 def _connect(builder: Any, url: str) -> Any:
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*pandas", FutureWarning)  # No data goes through pandas.
-            return builder.remote(url).create()
+        return builder.remote(url).create()
     except ImportError as error:
         raise RunError(first_line(error), fix='run pip install "pyspark[connect]"') from None
     except Exception as error:

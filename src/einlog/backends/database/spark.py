@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import stat
 import uuid
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -31,7 +30,7 @@ from einlog.backends.database.engine import (
     remove_folder,
     to_arrow,
 )
-from einlog.backends.database.sessions import first_line, is_local, open_session
+from einlog.backends.database.sessions import first_line, is_local, open_session, quietly
 from einlog.diagnostics import RunError
 from einlog.kernels.context import Settings
 
@@ -58,7 +57,7 @@ class Spark(Engine):
     def end_run(self) -> None:
         """Leave the session, which may be the caller's, as it was found."""
         super().end_run()
-        with suppress(Exception):  # A session that has died holds no views.
+        with quietly(), suppress(Exception):  # A session that has died holds no views.
             while self._views:
                 self._session.catalog.dropTempView(self._views.pop())
 
@@ -74,8 +73,7 @@ class Spark(Engine):
         from pyspark.errors import PySparkException
 
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*pandas", FutureWarning)  # No data goes through pandas.
+            with quietly():
                 yield
         except (Py4JError, PySparkException) as error:
             text = str(error)
