@@ -128,7 +128,7 @@ def test_memory_follows_entries():
 
 def test_sampling_follows_the_seed_and_the_weights():
     program = einlog.compile(
-        "domain N = 2000\nP = [1, 0, 3]\nS(n, c) <- n in N, c = sample(k: P[k] + 0 n)\nCount[c] = S(n, c)"
+        "domain N = 2000\nP = [1, 0, 3]\nS(n, c) <- n in N, c = sample(k: P[k])\nCount[c] = S(n, c)"
     )
     first, again, other = (
         dict(program.run(seed=seed, backend=b)["Count"]) for seed, b in ((1, "dense"), (1, "sparse"), (2, "dense"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -12,6 +12,7 @@ from einlog.analysis.constants import Constants
 from einlog.analysis.data import read_file_source, read_grid, read_parameter
 from einlog.analysis.names import OPERATORS, Names, TensorName, arity_error, declares_input, head_name, is_variable
 from einlog.analysis.resolve import Resolver
+from einlog.analysis.rules import as_rule, draw_apart
 from einlog.analysis.safety import check_safety
 from einlog.analysis.scope import Scope
 from einlog.analysis.sums import place_sums
@@ -94,7 +95,7 @@ class _Reader:
         rule = place_sums(rule, self.result.warnings, plain=False)
         assert rule.guard is not None
         check_safety(rule.indices, rule.guard)
-        self.result.definitions.append(rule)
+        self.result.definitions.append(draw_apart(rule))
 
     def _fact(self, atom: tree.Apply | tree.Index) -> None:
         tensor = self.names.tensors[atom.name]
@@ -160,8 +161,17 @@ class _Reader:
         virtual = tuple(place for place, argument in enumerate(written) if _has_mark(argument, tree.Virtual))
         guard = resolver.guard(equation.guard)
         definition = t.Definition(tensor.name, indices, operator, body, guard, (), virtual, span=equation.span)
+        self._check_lone_scalars(definition)
         definition = place_sums(definition, self.result.warnings, plain=operator == "sum")
-        self.result.definitions.append(_as_rule(definition, self.names) if tensor.boolean else definition)
+        self.result.definitions.append(as_rule(definition, self.names) if tensor.boolean else definition)
+
+    def _check_lone_scalars(self, definition: t.Definition) -> None:
+        for variable, occurs in Counter(t.occurrences(definition)).items():
+            if occurs == 1 and variable.name in self.names.scalars:
+                cause = (
+                    f"{variable.name} is a variable here, as every lower-case index is, and not the scalar of that name"
+                )
+                self.result.warnings.append(EinlogWarning(cause, variable.span, "give the scalar a capital letter"))
 
     def _copy(
         self, equation: tree.Equation, indices: tuple[t.Key, ...], scope: Scope
@@ -313,46 +323,6 @@ def _unmarked(index: tree.Expression) -> tree.Expression:
 
 def _has_mark(index: tree.Expression, mark: type) -> bool:
     return isinstance(index, tree.Dotted | tree.Virtual) and (isinstance(index, mark) or _has_mark(index.index, mark))
-
-
-def _positive(value: t.Value, names: Names) -> t.Formula | None:
-    """Where a value is above 0, if it is made of relations by sums, products and `step`."""
-    match value:
-        case t.Ref(name, indices) if names.tensors[name].boolean:
-            return t.Atom(name, indices, span=value.span)
-        case t.Const(number) if number > 0:
-            return t.And(())
-        case t.Truth(formula):
-            return formula
-        case t.Fn("step", (argument,)):
-            return _positive(argument, names)
-        case t.Reduce("sum" | "max", variables, body, guard) if (inner := _positive(body, names)) is not None:
-            return _existential(variables, t.conjoin([*t.conjuncts(guard), inner]))
-        case t.Add(parts) | t.Mul(parts) if all(sign in "+*" for sign, _ in parts):
-            formulas = [found for _, part in parts if (found := _positive(part, names)) is not None]
-            if len(formulas) == len(parts):
-                return (t.Or if isinstance(value, t.Add) else t.And)(tuple(formulas), span=value.span)
-    return None
-
-
-def _existential(variables: Sequence[t.Var], body: t.Formula) -> t.Formula:
-    return t.Exists(tuple(variables), body, span=body.span) if variables else body
-
-
-def _as_rule(equation: t.Definition, names: Names) -> t.Definition:
-    """`Head(x) = expression`: true where the expression is above 0."""
-    assert equation.body is not None
-    computes = any(t.free(index) and not isinstance(index, t.Var) for index in equation.indices)
-    if (formula := _positive(equation.body, names)) is not None:
-        parts = [*t.conjuncts(equation.guard), formula]
-    elif computes:
-        raise ProgramError(
-            "a relation's computed key needs a rule", equation.span, f"write {equation.name}(...) <- expression > 0"
-        )
-    else:
-        total = t.Reduce(equation.operator, equation.projected, equation.body, equation.guard, span=equation.body.span)
-        parts = [t.Compare(">", total, t.Const(0), span=equation.body.span)]
-    return replace(equation, operator="or", body=None, guard=t.conjoin(parts), projected=())
 
 
 def read_statements(

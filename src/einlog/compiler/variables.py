@@ -15,6 +15,7 @@ from einlog.ir import nodes
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import FromEnd, Guard, Held, KeyCall, KeyExpression, Literal, Read, TensorID, axes_in
 from einlog.ir.semirings import SUM_PRODUCT
+from einlog.ir.traverse import walk
 
 Recaller: TypeAlias = Callable[[str, KeyExpression | None], TensorID]
 
@@ -57,12 +58,20 @@ class Variables:
         assert isinstance(key, Literal)
         return key
 
-    def index(self, key: t.Key, domain: str) -> KeyExpression:
+    def index(self, key: t.Key, domain: str, *, relation: bool) -> KeyExpression:
         """An index of a read, on an axis of that domain."""
         if isinstance(key, t.Sliced):
             first = KeyCall("slice_start", self._slice(key, domain))
             return KeyCall("+", (first, KeyCall("*", (Literal(key.step), self.key(key.variable)))))
-        if isinstance(key, Literal) and isinstance(key.key, int) and key.key < 0 and not self.builder.is_open(domain):
+        builder = self.builder
+        ranged = not relation or domain in builder.analysis.domains.bounded or builder.domains[domain].grows
+        if (
+            isinstance(key, Literal)
+            and isinstance(key.key, int)
+            and key.key < 0
+            and ranged
+            and not builder.is_open(domain)
+        ):
             return FromEnd(key.key, self.builder.range(self.builder.axis(domain)).tensor)
         return self.key(key)
 
@@ -76,8 +85,9 @@ class Variables:
 
     def raw(self, read: t.Ref | t.Atom) -> Read:
         """A read whose terms may be any expressions."""
-        domains = self.builder.analysis.predicates[read.name].domains
-        terms = [self.index(index, domain) for index, domain in zip(read.indices, domains, strict=True)]
+        predicate = self.builder.analysis.predicates[read.name]
+        pairs = zip(read.indices, predicate.domains, strict=True)
+        terms = [self.index(index, domain, relation=predicate.boolean) for index, domain in pairs]
         if self.cycle is None or read.name not in self.cycle.members:
             return Read(self.builder.named[read.name], tuple(terms))
         step = terms.pop(self.cycle.positions[read.name]) if self.cycle.positions else None
@@ -140,7 +150,9 @@ class Variables:
             self._solved.add(self.axes[variable])  # It follows the entries of the recursion.
 
     def window(self, variable: t.Var, waiting: Collection[t.Var]) -> Read | None:
-        builder, axis, guard = self.builder, self.axes[variable], t.conjuncts(self.definition.guard)
+        builder, axis = self.builder, self.axes[variable]
+        binders = [part for part in walk(self.definition) if isinstance(part, t.Reduce) and variable in part.variables]
+        guard = t.conjuncts(binders[0].guard if len(binders) == 1 else self.definition.guard)
         bounds: list[nodes.Bound] = []
         others: dict[Axis, None] = {}
         tests = [part for part in guard if isinstance(part, t.Test) and t.free(part) == (variable,)]
@@ -162,6 +174,7 @@ class Variables:
                 extent = builder.range(builder.axis(domain))
             bounds.append(nodes.Bound(self.key(use.index), extent))
             others.update(dict.fromkeys(self.axes[other] for other in rest))
+            self._check_independent(variable, rest, guard)
         domains = builder.analysis.domains
         limits = [domains.of_name[part.domain] for part in guard if isinstance(part, t.In) and part.key == variable]
         if self.cycle and variable != self.roles.step and axis.domain in domains.bounded:
@@ -169,9 +182,24 @@ class Variables:
         bounds += [nodes.Bound(axis, builder.range(builder.axis(domain))) for domain in limits]
         if not bounds and not conditions:
             return None
+        lower = [
+            test for test in tests if is_upper_bound(_reversed(test), variable) and not is_upper_bound(test, variable)
+        ]
+        conditions += [self.key(test.condition) for test in lower]
         return builder.emit(
             nodes.Window, [axis], True, tuple(bounds), tuple(map(self.range, others)), tuple(conditions)
         )
+
+    def _check_independent(self, variable: t.Var, others: Collection[t.Var], guard: Iterable[t.Formula]) -> None:
+        """A window must hold for every value of the others, which is wrong if the `if` admits only some pairs."""
+        for part in guard:
+            for other in others if variable in t.free(part) else ():
+                if other in t.free(part) and other in t.free(self.definition.indices):
+                    raise ProgramError(
+                        f"the `if` relates {variable.written} to {other.written}, so an index function cannot tell how far each runs",
+                        part.span,
+                        "give the head its domains with `output`",
+                    )
 
     def _bounds(self, use: Use, variable: t.Var, domain: str) -> bool:
         """Whether a read limits a variable to the keys of that domain."""
@@ -185,6 +213,10 @@ class Variables:
             return True
         positive = [part.body if isinstance(part, t.Exists) else part for part in t.conjuncts(self.definition.guard)]
         return stepping and any(use.read is part for part in positive)
+
+
+def _reversed(test: t.Test) -> t.Test:
+    return t.Test(t.KeyOp(test.condition.function, test.condition.arguments[::-1]))
 
 
 def _no_range(variable: t.Var) -> ProgramError:

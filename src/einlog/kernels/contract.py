@@ -210,7 +210,8 @@ class Contraction:
             BOOLEAN, [other for other in self.pending if other is not source], self.registers, self.context
         )
         if rest.run([faulty, *map(presence, self.frames)], ()).cells:
-            raise RunError(cause, fix="rule these keys out with a comparison, which may stand anywhere in the body")
+            tied = "; `einlog check --explain` shows which axes share that domain" if "is outside" in cause else ""
+            raise RunError(cause, fix=f"rule these keys out with a comparison, anywhere in the body{tied}")
 
 
 def contract(node: Einsum, pending: Sequence[Pending], registers: Registers, context: Context) -> Frame:

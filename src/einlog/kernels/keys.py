@@ -10,7 +10,7 @@ import numpy as np
 from einlog.data.columns import Codes, Key, Keys
 from einlog.data.dictionaries import Dictionary, Mask, Positions
 from einlog.data.tensors import Dense
-from einlog.diagnostics import RunError
+from einlog.diagnostics import EinlogWarning, RunError
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import FromEnd, Held, KeyCall, KeyExpression, Literal
 from einlog.kernels.context import Context, Registers
@@ -60,7 +60,16 @@ def evaluate(expression: KeyExpression, codes: Mapping[Axis, Codes], registers: 
             domain = context.domain(tensor, 0)
             counts = isinstance(domain, Positions) and not (offset and domain.from_data)
             if not counts and not offset:
-                raise RunError(f"a slice needs positions from 0, not {domain.describe()}")
+                raise RunError(f"a slice needs positions from 0, not {domain.describe()}", fix="select with an `if`")
+            if (
+                not counts
+                and domain.kind == "integer"
+                and domain.size
+                and domain.ordered
+                and domain.decode(np.zeros(1, np.int64))[0] >= 0
+            ):
+                cause = f"{offset} is a key here, not a count from the end: {domain.name} takes its keys from the data"
+                context.warnings.append(EinlogWarning(cause, fix="declare the domain's size, or name the key"))
             return Outcome(as_keys(offset + registers[tensor].count() if counts else offset))
         case KeyCall(function, (Axis() as left, Axis() as right)) if (
             function in COMPARE

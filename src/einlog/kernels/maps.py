@@ -13,10 +13,10 @@ from math import prod
 
 import numpy as np
 
-from einlog.data.columns import Codes
+from einlog.data.columns import Codes, Keys
 from einlog.data.dictionaries import Mask
 from einlog.data.tensors import Array
-from einlog.diagnostics import EinlogWarning, RunError
+from einlog.diagnostics import EinlogWarning, RunError, Span
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import Apply, EntryRule, Expression, KeyValue, Number, Read, axes_in, reads_in
 from einlog.ir.functions import COMPARISONS
@@ -60,7 +60,10 @@ def _minimal(alternatives: Support) -> Support:
 class Cells:
     """Some rows times some dense axes, and the values of expressions there."""
 
-    def __init__(self, where: Frame, frames: dict[Read, Frame], registers: Registers, context: Context) -> None:
+    def __init__(
+        self, where: Frame, frames: dict[Read, Frame], registers: Registers, context: Context, span: Span | None = None
+    ) -> None:
+        self.span = span
         self.where, self.frames, self.registers, self.context = where, frames, registers, context
         self._reads: dict[Read, tuple[Array | None, Mask | None]] = {}
         self._present: dict[int, Mask | None] = {}
@@ -107,6 +110,7 @@ class Cells:
             case KeyValue(key):
                 outcome = evaluate(key, self.codes(axes_in(key)), self.registers, self.context)
                 _check(outcome, live)
+                self._check_exact(numbers(outcome.keys))
                 return arrays.asarray(numbers(outcome.keys))
             case Read():
                 values, mask = self.read(expression)
@@ -119,6 +123,13 @@ class Cells:
             arguments = [arrays.where(live, argument, 1.0) for argument in arguments]
         result = arrays.functions[expression.function](*arguments)
         return result if own is None else arrays.where(own, result, 0.0)
+
+    def _check_exact(self, keys: Keys) -> None:
+        dtype = self.context.arrays.dtype
+        if keys.dtype.kind == "i" and (rounded := keys.astype(dtype).astype(np.int64) != keys).any():
+            cause = f"the key {keys[rounded].flat[0]} is used as a number, and {dtype} rounds it"
+            fix = "compare keys instead, as in `R(m), not (exists x: R(x), x > m)` for the largest"
+            self.context.warnings.append(EinlogWarning(cause, self.span, fix))
 
 
 def _check(outcome: Outcome, live: Mask | None) -> None:
@@ -146,7 +157,7 @@ class Mapping:
         if not where.cells:
             return empty(node.output, node.test, context)
         context.reserve(8.0 * where.cells, f"a dense tensor of shape {where.shape if where.keys else where.shape[1:]}")
-        cells = Cells(where, frames, registers, context)
+        cells = Cells(where, frames, registers, context, node.span)
         mask = both(cells.present(node.expression), self._admitted(cells))
         values = cells.value(node.expression, mask)
         if node.test:

@@ -56,12 +56,23 @@ def ranks(frame: Frame, axes: Sequence[Axis], context: Context) -> list[Codes]:
     return columns
 
 
+def _uniform(frame: Frame, node: Choose, context: Context) -> Array:
+    """A number in (0, 1) for each row, hashed from its keys: no other row, and no round of a fixpoint, changes it."""
+    state = np.full(frame.rows, context.generator(node.site).integers(2**63), np.uint64)
+    for axis in node.output:  # The mixing function is that of SplitMix64.
+        state = (state ^ frame.keys[axis].astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return ((state >> np.uint64(12)) + 0.5) / 2**52
+
+
 def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
     frame = view(node.operand, registers, context)
     assert frame.values is not None
     scores = context.arrays.to_numpy(frame.values)
     if np.isnan(scores).any():
-        raise RunError(f"{node.function} met a value that is not a number")
+        raise RunError(f"{node.function} met a value that is not a number", fix="leave it out with an `if`")
     others = [axis for axis in node.output if axis not in node.along]
     (first, *more) = node.along
     whole = not more and frame.cells and frame.mask is None and first in frame.extents
@@ -70,15 +81,15 @@ def choose(node: Choose, registers: Registers, context: Context) -> Tensor:
         scores = context.arrays.to_numpy(frame.values)
         best = scores.argmax(1) if node.function == "argmax" else scores.argmin(1)
         return to_tensor(Frame(frame.keys | {first: best}, frame.rows), node.output, context)
-    # Rows are put in key order, so that neither a tie nor a draw depends on the layout.
+    # Rows are put in key order, so that a tie does not depend on the layout.
     frame = listed(frame, context)
     frame = take(frame, Groups(ranks(frame, [*others, *node.along], context), frame.rows).order, context)
     scores = context.arrays.to_numpy(frame.values)
     if node.function == "sample":
         if (scores < 0).any() or np.isinf(scores).any():
-            raise RunError("sample needs weights that are finite and not negative")
+            raise RunError("sample needs weights that are finite and not negative", fix="for scores, sample exp(score)")
         frame, scores = take(frame, np.flatnonzero(scores), context), scores[scores > 0]
-        scores = scores / context.generator(node.site).exponential(size=frame.rows)
+        scores = scores / -np.log(_uniform(frame, node, context))
     elif node.function == "argmin":
         scores = -scores
     groups = Groups([frame.keys[axis] for axis in others], frame.rows)

@@ -11,8 +11,8 @@ from einlog.data.dictionaries import Dictionary, Mask, Positions
 from einlog.data.tensors import Dense, Exchange, Tensor
 from einlog.diagnostics import RunError
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import FromEnd, Held, Literal, Read, axes_in
-from einlog.ir.linear import solve
+from einlog.ir.expressions import FromEnd, Held, KeyCall, Literal, Read, axes_in
+from einlog.ir.linear import slope, solve
 from einlog.ir.nodes import Range, Window
 from einlog.ir.traverse import rename_axes, walk
 from einlog.kernels.context import Context, Registers
@@ -22,6 +22,7 @@ from einlog.kernels.lookup import holds
 from einlog.kernels.views import stand_in, view
 
 _SEARCH = 2**24
+_INEQUALITIES = {">=": (1, 0), ">": (1, 1), "<=": (-1, 0), "<": (-1, 1)}
 
 
 def codes_of(read: Read, registers: Registers, context: Context) -> Codes:
@@ -73,10 +74,16 @@ def window(node: Window, registers: Registers, context: Context) -> Tensor:
     scratch = replace(context, domains={**context.domains, "": Positions("", None, signed=True)}, memo=None)
     free = replace(axis, domain="")
     search = _Search(node, free, others, registers, scratch)
-    positions = search.by_inverting()
-    codes = np.sort(
-        positions_in(context.domains[axis.domain], search.by_counting() if positions is None else positions)
-    )
+    domain, interval = context.domains[axis.domain], search.as_interval()
+    if interval is None:
+        inverted = search.by_inverting()
+        positions = search.by_counting() if inverted is None else inverted
+    elif not interval.start and type(domain) is Positions and len(interval) <= (domain.size or len(interval)):
+        return Dense(None, (len(interval),))
+    else:
+        context.reserve(40.0 * len(interval), f"the range of {axis.name}")
+        positions = np.arange(interval.start, interval.stop)
+    codes = np.sort(positions_in(domain, positions))
     if not len(codes) or (codes[0] == 0 and codes[-1] == len(codes) - 1):
         return Dense(None, (len(codes),))
     if codes[0] < 0 or codes[-1] > 2 * len(codes) + 16:
@@ -106,6 +113,41 @@ class _Search:
             truths = outcome.keys if outcome.faults is None else outcome.keys & ~outcome.faults
             valid &= truths.all(tuple(range(1, truths.ndim)))
         return valid
+
+    def as_interval(self) -> range | None:
+        """The positions, without listing them, if linear inequalities in this axis alone decide them."""
+        inequalities = list(self.conditions)
+        for bound in self.bounds:
+            extent = self.registers[bound.range.tensor]
+            if (
+                type(extent) is not Dense
+                or extent.mask is not None
+                or type(self.context.domain(bound.range.tensor, 0)) is not Positions
+            ):
+                return None
+            inequalities += [
+                KeyCall(">=", (bound.index, Literal(0))),
+                KeyCall("<", (bound.index, Literal(extent.shape[0]))),
+            ]
+        low, stops = 0, []
+        for inequality in inequalities:
+            if (
+                not isinstance(inequality, KeyCall)
+                or inequality.function not in _INEQUALITIES
+                or axes_in(inequality) != (self.axis,)
+            ):
+                return None
+            sign, slack = _INEQUALITIES[inequality.function]
+            difference = KeyCall("-", inequality.arguments)
+            start = evaluate(difference, {self.axis: np.zeros((), np.int64)}, self.registers, self.context)
+            if not (rise := slope(difference, self.axis)) or start.faults is not None or start.keys.dtype.kind != "i":
+                return None
+            rise, offset = sign * rise, sign * int(start.keys) - slack  # It holds where rise * x + offset >= 0.
+            if rise > 0:
+                low = max(low, -(offset // rise))
+            else:
+                stops.append(offset // -rise + 1)
+        return range(low, max(low, min(stops))) if stops else None
 
     def by_inverting(self) -> Codes | None:
         """Solve the linear index with the smallest range."""

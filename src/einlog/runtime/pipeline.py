@@ -16,7 +16,7 @@ from einlog.diagnostics import EinlogError
 from einlog.ir.axes import Axis
 from einlog.ir.graph import EinsumGraph, Output
 from einlog.ir.instructions import Instruction, Program
-from einlog.ir.nodes import Call, Combine, Input
+from einlog.ir.nodes import Call, Combine, Input, Range
 from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
 from einlog.ir.statistics import Statistics
 from einlog.ir.symbols import Supplied
@@ -57,7 +57,10 @@ def specialise(graph: EinsumGraph, outputs: Sequence[Output], supplied: Collecti
 
 
 class Pipeline:
-    """`sources`, `domains` and `calls` list what a run of the graph needs. It may run in several threads at once."""
+    """`sources`, `domains` and `calls` list what a run needs, and `ranged` the domains that it needs whole.
+
+    It may run in several threads at once.
+    """
 
     def __init__(self, graph: EinsumGraph, *, passes: bool = True) -> None:
         self.graph = graph = optimise(graph) if passes else graph
@@ -79,6 +82,7 @@ class Pipeline:
             domains |= fresh
             pending += fresh
         self.domains = tuple(domains)
+        self.ranged = frozenset(node.output[0].domain for node in every if isinstance(node, Range))
         self._kept = output_tensors(graph)
         self._plans: dict[Hashable, Executable] = {}
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import TypeAlias
 
 import numpy as np
 
-from einlog.data.columns import Codes
 from einlog.data.dictionaries import Positions
 from einlog.data.tensors import Dense, Tensor
-from einlog.diagnostics import RunError
+from einlog.diagnostics import EinlogWarning, RunError
 from einlog.ir.expressions import Literal, Read, axes_in
-from einlog.ir.nodes import Step
+from einlog.ir.nodes import Clause, Step
 from einlog.ir.semirings import BOOLEAN
 from einlog.kernels.combine import stack_rows
 from einlog.kernels.context import Context, Registers
@@ -24,14 +24,28 @@ from einlog.kernels.ranges import codes_of, positions_in
 from einlog.kernels.views import view, whole
 from einlog.vm.fixpoints import Body, combined, run_clause
 
+Numbers: TypeAlias = range | set[int]
+"""Whole numbers, in constant memory if they are consecutive."""
 
-class _Values:
-    """A set of whole numbers, in constant memory if they are consecutive."""
 
-    def __init__(self, numbers: Codes) -> None:
-        self.low, self.high = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, -1)
-        consecutive = self.high - self.low + 1 == len(numbers)
-        self.members: range | set[int] = range(self.low, self.high + 1) if consecutive else set(numbers.tolist())
+def _union(parts: Sequence[Numbers]) -> Numbers:
+    parts = [part for part in parts if part]
+    spans = sorted(
+        ((min(part), max(part)) if isinstance(part, set) else (part[0], part[-1]), len(part)) for part in parts
+    )
+    end = spans[0][0][0] if spans else 0
+    for (low, high), size in spans:
+        if low > end or high - low + 1 != size:
+            return set().union(*parts)
+        end = max(end, high + 1)
+    return range(spans[0][0][0] if spans else 0, end)
+
+
+def _shifted(numbers: Numbers, offset: int) -> Numbers:
+    """The positions that some step values write. None is below 0."""
+    if isinstance(numbers, range):
+        return range(max(0, numbers.start + offset), numbers.stop + offset)
+    return {number + offset for number in numbers if number + offset >= 0}
 
 
 class _Stepper:
@@ -48,16 +62,22 @@ class _Stepper:
         bounds = [None if s.steps is None else self._steps(s.steps) for s in node.schedules]
         known = [values for values in bounds if values is not None]
         self.bounded = bool(known)
-        following = _Values(np.unique(np.concatenate(known))) if known else None
-        self.steps = [following if values is None else _Values(values) for values in bounds]
-        lags = [lag for schedule in node.schedules for lag in schedule.lags if lag is not None]
-        self.reach = max(lags, default=0)
-        self.last_needed = max(
-            (s.high + c.offset for s, c in zip(self.steps, node.schedules, strict=True) if s), default=0
+        following = _union(known) if known else None
+        self.steps = [following if values is None else values for values in bounds]
+        self.reach = max((lag for schedule in node.schedules for lag in schedule.lags if lag is not None), default=0)
+        written = (
+            _shifted(steps or set(), schedule.offset)
+            for steps, schedule in zip(self.steps, node.schedules, strict=True)
         )
+        visited = _union([self.any_given, *written])
+        self.visited = visited if isinstance(visited, range) else sorted(visited)
+        self.first_given = min(self.any_given, default=0)
 
-    def _steps(self, read: Read) -> Codes:
-        return self.context.domains[axes_in(read)[0].domain].decode(codes_of(read, self.registers, self.context))
+    def _steps(self, read: Read) -> Numbers:
+        tensor, domain = self.registers[read.tensor], self.context.domains[axes_in(read)[0].domain]
+        if type(tensor) is Dense and tensor.mask is None and type(domain) is Positions:
+            return range(tensor.shape[0])
+        return _union([set(domain.decode(codes_of(read, self.registers, self.context)).tolist())])
 
     def _given_positions(self, member: int) -> set[int]:
         axis = self.axes[member][self.node.positions[member]]
@@ -73,18 +93,12 @@ class _Stepper:
         return to_tensor(view(read, self.registers, self.context), axes_in(read), self.context)
 
     def positions(self) -> Iterable[int]:
-        spans = [
-            (s.low + c.offset, s.high + c.offset)
-            for s, c in zip(self.steps, self.node.schedules, strict=True)
-            if s and s.members
-        ]
-        ends = [*self.any_given, *(end for span in spans for end in span)]
-        if self.node.direction < 0:
-            return range(max(ends, default=-1), max(0, min(ends, default=0) if self.bounded else 0) - 1, -1)
         if self.bounded:
-            return range(max(0, min(ends, default=0)), max(ends, default=-1) + 1)
+            return self.visited[:: self.node.direction]
+        if self.node.direction < 0:
+            return range(max(self.any_given, default=-1), -1, -1)
         return (
-            count() if self.domain.size is None or not isinstance(self.domain, Positions) else range(self.domain.size)
+            range(self.domain.size) if isinstance(self.domain, Positions) and self.domain.size is not None else count()
         )
 
     def run(self) -> list[Tensor]:
@@ -136,7 +150,7 @@ class _Stepper:
         advanced, skipped = False, set()
         for clause, schedule, steps, body in zip(node.clauses, node.schedules, self.steps, self.bodies, strict=True):
             counter = position - schedule.offset
-            if counter < 0 or (steps is not None and counter not in steps.members):
+            if counter < 0 or (steps is not None and counter not in steps):
                 continue
             if position in self.any_given and any(
                 lag is not None and (self._before_start(position, lag) or (lag == 0 and recall.member in skipped))
@@ -157,13 +171,21 @@ class _Stepper:
             value = run_clause(clause, body, recalled, registers, context)
             if value.count():
                 advanced = advanced or any(schedule.lags)
+                if node.direction > 0 and position <= self.first_given > 0 and any(schedule.lags):
+                    self._warn_of_early_start(clause, position)
                 self._write(clause.member, position, value)
         return advanced
+
+    def _warn_of_early_start(self, clause: Clause, position: int) -> None:
+        if not any(warning.span == clause.span for warning in self.context.warnings):
+            cause = f"{clause.label} is first given at step {self.first_given}, but this also writes step {position}"
+            fix = "a step variable counts from 0; to start later, give it a lower bound in the `if`"
+            self.context.warnings.append(EinlogWarning(cause, clause.span, fix))
 
     def _before_start(self, position: int, lag: int) -> bool:
         if self.node.direction > 0:
             return position < lag
-        return position + lag > max(self.last_needed, max(self.any_given))
+        return position + lag > self.visited[-1]
 
     def _write(self, member: int, position: int, value: Tensor) -> None:
         slices = self.slices[member]
