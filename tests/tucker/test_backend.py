@@ -31,10 +31,6 @@ Absent(x) <- T(x, 77, y), M(y)
 HEADS = ["Reach", "Sibling", "Either", "Triangle", "Back", "Loop", "Star", "Far", "Typed", "Wide", "Any", "Absent"]
 
 
-def approximation(result):
-    return result._context.shared.get("approximation")
-
-
 def tree(nodes):
     children = np.arange(1, nodes)
     return np.stack([np.random.default_rng(0).integers(np.maximum(0, children - 20), children), children], 1)
@@ -72,15 +68,15 @@ def test_every_shape_of_rule_is_exact_with_orthonormal_factors(seed, temperature
     exact = program.run(data, outputs=HEADS)
     found = program.run(data, outputs=HEADS, backend="tucker", temperature=temperature)
     assert {name: set(found[name]) for name in HEADS} == {name: set(exact[name]) for name in HEADS}
-    assert {"Reach", "Either", "Typed", "Wide"} <= {e.relation for e in approximation(found).estimates}
-    assert approximation(found).wrong == 0
-    assert approximation(exact) is None
+    assert {"Reach", "Either", "Typed", "Wide"} <= {e.relation for e in found.approximation.estimates}
+    assert found.approximation.wrong == 0
+    assert exact.approximation is None
 
 
 @pytest.mark.parametrize("factors", ["random", "hosvd", "hooi"])
 def test_every_shape_of_rule_runs_with_few_dimensions(factors):
     result = einlog.compile(RULES).run(graph(0), outputs=HEADS, backend="tucker", factors=factors, dimension=5)
-    assert 0 < approximation(result).wrong < np.inf
+    assert 0 < result.approximation.wrong < np.inf
 
 
 def test_scores_are_those_of_the_papers_equations():
@@ -112,7 +108,7 @@ def test_predicted_errors_are_close_to_those_made(body, dimension):
     result = program.run(data, backend="tucker", factors="random", dimension=dimension)
     wrong = len(set(result["G"]) ^ set(program.run(data)["G"]))
     assert wrong > 10
-    assert 0.5 < approximation(result).wrong / wrong < 2
+    assert 0.5 < result.approximation.wrong / wrong < 2
 
 
 @pytest.mark.parametrize("factors", ["hosvd", "hooi"])
@@ -166,7 +162,7 @@ def test_a_core_too_large_runs_exactly_and_says_so():
     with pytest.warns(einlog.EinlogWarning, match="ran exactly.* TB"):
         result = program.run({"P": tree(50)}, backend="tucker", factors="random", dimension=10**6, trace=lines.append)
     assert set(result["G"]) == set(program.run({"P": tree(50)})["G"])
-    assert approximation(result) is None
+    assert result.approximation is None
     assert "moved to sparse, since its cores" in "\n".join(lines)
 
 
@@ -184,13 +180,13 @@ def test_a_tolerance_chooses_the_dimension(tolerance):
     data = {"P": tree(600)[::12]}
     program = einlog.compile("domain Node = 600\n" + TWO_HOPS.replace("P(x, y), P(y, z)", "P(z, x)"))
     result = program.run(data, backend="tucker", tolerance=tolerance)
-    (estimate,) = approximation(result).estimates
+    (estimate,) = result.approximation.estimates
     assert "random" in estimate.factors
     assert len(set(result["G"]) ^ set(program.run(data)["G"])) <= 2 * tolerance * len(data["P"])
 
 
 def test_a_tolerance_alone_leaves_cheap_work_exact():
-    assert approximation(einlog.compile(TWO_HOPS).run({"P": tree(500)}, tolerance=0.5)) is None
+    assert einlog.compile(TWO_HOPS).run({"P": tree(500)}, tolerance=0.5).approximation is None
 
 
 @pytest.mark.parametrize(

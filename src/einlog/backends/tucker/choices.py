@@ -33,7 +33,8 @@ class Choices:
 
     def naming(self, rule: Located) -> list[str | int]:
         """The keys of `temperatures` that name a rule, the most specific first."""
-        return [key for key in (rule.span.line if rule.span else None, rule.label) if key in self.temperatures]
+        names: list[str | int] = [rule.span.line, rule.label] if rule.span else [rule.label]
+        return [name for name in names if name in self.temperatures]
 
     def temperature_of(self, rule: Located) -> float:
         return next((self.temperatures[key] for key in self.naming(rule)), self.temperature)

@@ -89,7 +89,8 @@ class Sample:
 
     def _join(self, atoms: Sequence[Facts], noise: Mapping[Axis, float]) -> Reals:
         context, kept = self._context, self._cluster.kept
-        frames, modes = [], {}
+        frames = []
+        modes: dict[Axis, Axis] = {}
         for facts in atoms:
             relaxed = self._relaxed(facts, noise)
             names = {axis: stand_in(len(modes) + n) for n, axis in enumerate(a for a in facts.free if a in kept)}
@@ -104,7 +105,8 @@ class Sample:
         for place in range(grid.ndim):
             wildcard, keys = np.split(grid, [1], place)
             grid = keys + wildcard
-        return np.einsum(grid, [kept.index(axis) for axis in modes.values()], list(range(len(kept))))
+        cells = np.ix_(*(np.arange(len(self.codes[axis])) for axis in kept))
+        return grid[tuple(cells[kept.index(axis)] for axis in modes.values())]
 
     def predict(self, noise: Mapping[Axis, float], passing: float) -> Prediction:
         """`noise` gives the variance of an inner product on each axis."""
