@@ -6,6 +6,7 @@ import pytest
 from database.engine_cases import Bench, entries
 from pyarrow import parquet
 
+import einlog
 from einlog.backends.database import DatabaseBackend, inputs
 from einlog.data.files.request import Request
 from einlog.diagnostics import DataError
@@ -36,3 +37,14 @@ def test_batches_share_their_keys_and_repeats_are_added(source):
 def test_an_empty_cell_is_located(source):
     with pytest.raises(DataError, match="after its first 2 rows, row 1"):
         _ = source(shop=["a", "b", None], day=[1, 2, 3], amount=[1, 2, 3]).columns
+
+
+def test_a_file_too_large_for_the_budget_never_enters_memory(tmp_path):
+    shops, amounts = np.random.default_rng(0).integers(0, 5, (2, 20_000))
+    columns = {"shop": [f"s{shop}" for shop in shops], "order": np.arange(20_000) // 2, "amount": amounts}
+    parquet.write_table(pa.table(columns), tmp_path / "sales.parquet")
+    (tmp_path / "p.tl").write_text('Sales[shop, order] = table("sales.parquet")\nTotal[s] = Sales[s, order]\nTotal?')
+    steps = []
+    [answer] = einlog.load(tmp_path / "p.tl").run(memory="500KB", trace=steps.append).answers
+    assert "on database (its inputs would not fit in memory)" in "".join(steps)
+    assert list(answer) == [(f"s{shop}", amounts[shops == shop].sum()) for shop in range(5)]

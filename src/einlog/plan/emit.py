@@ -10,9 +10,10 @@ from itertools import count
 
 from einlog.ir import nodes
 from einlog.ir.axes import Axis, TensorSpec
-from einlog.ir.expressions import TensorID
+from einlog.ir.expressions import Read, TensorID
 from einlog.ir.graph import TensorType
 from einlog.ir.instructions import Instruction, OpCode, Program, slot_name
+from einlog.ir.semirings import BOOLEAN
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import inputs_of, results_of
 from einlog.plan.estimate import Estimator
@@ -61,8 +62,7 @@ class Planner:
 
     def _node(self, node: nodes.Node, known: MutableMapping[int, Statistics]) -> list[Instruction]:
         if isinstance(node, nodes.Input):
-            known[node.result] = self.provided[node.source]
-            return [Instruction(OpCode.LOAD_FACTOR, node.result, (), _spec(node, known), node=node, name=node.source)]
+            return self._input(node, known)
         if not isinstance(node, nodes.Operation):
             return [self._loop(node, known)]
         known[node.result] = self.estimator.operation(node, known)
@@ -90,6 +90,18 @@ class Planner:
                 )
             )
         return instructions
+
+    def _input(self, node: nodes.Input, known: MutableMapping[int, Statistics]) -> list[Instruction]:
+        """An input that the router keeps in the database moves there as a step of its own."""
+        moves = self.router.keeps_in_database(self.provided[node.source])
+        loaded = replace(node, result=self.types.fresh(node.output, True)) if moves else node
+        known[loaded.result] = self.provided[node.source]
+        load = Instruction(OpCode.LOAD_FACTOR, loaded.result, (), _spec(loaded, known), node=loaded, name=node.source)
+        if not moves:
+            return [load]
+        read = Read(loaded.result, node.output)
+        move = nodes.Combine(node.result, node.output, BOOLEAN, (read,), span=node.span, label=node.label)
+        return [load, *self._node(move, known)]
 
     def _loop(self, node: nodes.Loop, known: MutableMapping[int, Statistics]) -> Instruction:
         members = [self.estimator.member(node, member, known) for member in node.members]

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from math import exp, log, prod
+from typing import NamedTuple
 
 from einlog.ir import nodes
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import Apply, EntryRule, Expression, Guard, Read, axes_in
+from einlog.ir.expressions import Apply, EntryRule, Expression, Read, axes_in
 from einlog.ir.graph import TensorType
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import walk
 
 _UNKNOWN_SIZE = 1000
 _FIXPOINT_GROWTH = 30
+_LOG_OF_VAST = 300
+"""Sizes are capped so that the product of two is still a float."""
+_LOOK_AHEAD = 16
 
 
 class Estimator:
@@ -37,7 +42,7 @@ class Estimator:
         cells = prod(map(float, shape))
         match node:
             case nodes.Einsum():
-                entries = self._matches((*node.operands, *node.guard.required), node.guard, seen, known)
+                entries = _matches(node, seen, known)
             case nodes.Map():
                 guarded = prod(known[read.tensor].density for read in node.guard.required)
                 entries = cells * _density(node.expression, known) * guarded
@@ -55,20 +60,6 @@ class Estimator:
             positions = ()
         return Statistics(shape, entries, positions, boolean, "sparse" if positions else "dense")
 
-    @staticmethod
-    def _matches(
-        reads: Sequence[Read], guard: Guard, sizes: Mapping[Axis, int], known: Mapping[int, Statistics]
-    ) -> float:
-        """The size of a join, before projection. It is worked out in logarithms, as it may be astronomical."""
-        densities = [known[read.tensor].density for read in reads]
-        if not all(densities):
-            return 0.0
-        size = sum(log(max(1, sizes[axis])) for axis in axes_in(*reads)) + sum(map(log, densities))
-        for condition in guard.conditions:
-            equal = getattr(condition, "function", "") == "=="
-            size -= log(max([2, *(sizes.get(axis, 2) for axis in axes_in(condition))]) if equal else 2)
-        return exp(min(size, 600))
-
     def member(self, loop: nodes.Loop, member: nodes.Member, known: Mapping[int, Statistics]) -> Statistics:
         """A member at the loop's end. It is as sparse as it starts or, if it starts empty, as what the loop reads."""
         initial, described = known[member.initial.tensor], self.types[member.result]
@@ -77,9 +68,9 @@ class Estimator:
             for d, size in zip(described.domains, initial.shape, strict=True)
         )
         cells = prod(map(float, shape))
-        if isinstance(loop, nodes.Step) or not (isinstance(loop, nodes.Fixpoint) and loop.accumulate):
-            if cells < 2**24 or not initial.keyed:
-                return Statistics(shape, cells, (), described.boolean)
+        accumulates = isinstance(loop, nodes.Fixpoint) and loop.accumulate
+        if not accumulates and (cells < 2**24 or not initial.keyed):
+            return Statistics(shape, cells, (), described.boolean)
         entries = min(cells, _FIXPOINT_GROWTH * max(initial.entries, 1.0))
         return Statistics(shape, entries, tuple(range(len(shape))), described.boolean, "sparse")
 
@@ -101,3 +92,95 @@ def _density(expression: Expression, known: Mapping[int, Statistics]) -> float:
         return 1.0
     parts = [_density(argument, known) for argument in expression.arguments]
     return prod(parts) if expression.rule is EntryRule.INTERSECT else min(1.0, sum(parts))
+
+
+def _matches(node: nodes.Einsum, sizes: Mapping[Axis, int], known: Mapping[int, Statistics]) -> float:
+    """The entries of an einsum before its last projection."""
+    joins = _joins(node, sizes, known)
+    entries = joins[-1].entries if joins else 1.0
+    for condition in node.guard.conditions:
+        equal = getattr(condition, "function", "") == "=="
+        entries /= max([2, *(sizes.get(axis, 2) for axis in axes_in(condition))]) if equal else 2
+    return entries
+
+
+class Work(NamedTuple):
+    """What an einsum has to do, in units whose prices can be measured."""
+
+    calls: float = 0.0
+    entries: float = 0.0
+    """Of the keyed tensors that it reads and makes."""
+    facts: float = 0.0
+    """Rows that a Boolean join pairs."""
+    rows: float = 0.0
+    """Rows that any other join pairs."""
+    products: float = 0.0
+    """Multiplications inside the dense blocks of those rows."""
+    cells: float = 0.0
+    """Of all its tensors, were they arrays."""
+    matrix: float = 0.0
+    """Multiplications, were they arrays, if a matrix product can do them."""
+    elementwise: float = 0.0
+    """The same, in a semiring that has no matrix product."""
+
+
+class _Join(NamedTuple):
+    axes: set[Axis]
+    entries: float
+
+
+def work_of(node: nodes.Einsum, known: Mapping[int, Statistics]) -> Work:
+    reads = (*node.operands, *node.guard.required)
+    sizes: dict[Axis, int] = {}
+    keyed: set[Axis] = set()
+    for read in reads:
+        for position, term in enumerate(read.terms):
+            if isinstance(term, Axis):
+                sizes[term] = max(sizes.get(term, 1), known[read.tensor].shape[position])
+                keyed.update([term] if position in known[read.tensor].keyed else [])
+    rows = products = grid = 0.0
+    for axes, entries in _joins(node, sizes, known)[1:]:
+        block = _cells(axes - keyed, sizes)
+        rows, products, grid = rows + entries / block, products + entries * (block > 1), grid + _cells(axes, sizes)
+    tensors = [known[read.tensor] for read in (*reads, *node.guard.negated)] + [known[node.result]]
+    boolean, matrix = node.semiring.add == "or", node.semiring.add in ("or", "sum")
+    masks = sum(_cells(sizes.keys() & axes_in(condition), sizes) for condition in node.guard.conditions)
+    return Work(
+        calls=max(1, len(reads) - 1),
+        entries=sum(tensor.entries for tensor in tensors if tensor.keyed),
+        facts=rows * boolean,
+        rows=rows * (not boolean),
+        products=products,
+        cells=masks + sum(min(tensor.cells, exp(_LOG_OF_VAST)) for tensor in tensors),
+        matrix=grid * matrix,
+        elementwise=grid * (not matrix),
+    )
+
+
+def _cells(axes: Iterable[Axis], sizes: Mapping[Axis, int]) -> float:
+    return exp(min(_LOG_OF_VAST, sum(log(max(1, sizes[axis])) for axis in axes)))
+
+
+def _joins(node: nodes.Einsum, sizes: Mapping[Axis, int], known: Mapping[int, Statistics]) -> list[_Join]:
+    """The product after each read is joined in, smallest first, with every axis projected out as early as it can be."""
+    reads = [(set(axes_in(read)), known[read.tensor].density) for read in (*node.operands, *node.guard.required)]
+    late = (*node.guard.negated, *node.guard.conditions, *(computed.key for computed in node.computed))
+    uses = Counter([*node.output, *axes_in(*late), *(axis for axes, _ in reads for axis in axes)])
+    private = {axis for axis, count in uses.items() if count == 1}
+    pending = [(axes - private, min(1.0, density * _cells(axes & private, sizes))) for axes, density in reads]
+    held: set[Axis] = set()
+    entries, joins = 1.0, []
+
+    def growth(place: int) -> tuple[bool, float]:
+        axes, density = pending[place]
+        return held.isdisjoint(axes), density * _cells(axes - held, sizes)
+
+    while pending:
+        place = min(range(min(len(pending), _LOOK_AHEAD)), key=growth)
+        entries = min(entries * growth(place)[1], exp(_LOG_OF_VAST))
+        axes, _ = pending.pop(place)
+        joins.append(_Join(held | axes, entries))
+        uses.subtract(axes)
+        held = {axis for axis in held | axes if uses[axis]}
+        entries = min(entries, _cells(held, sizes))
+    return joins

@@ -132,6 +132,9 @@ def _codes(listing: Listing, position: int, keys: Keys, source: Source, domain: 
 def _from_listing(listing: Listing, keys: list[Keys], source: Source, operator: str, context: Context) -> Tensor:
     axes = [Axis(position, domain=domain) for position, domain in enumerate(source.domains)]
     codes = {axis: _codes(listing, axis.id, keys[axis.id], source, context.domains[axis.domain]) for axis in axes}
+    if (load := getattr(listing, "load", None)) is not None:  # Its rows go from their file to the database.
+        streamed: Tensor = load(list(codes.values()), _SEMIRINGS[operator], context)
+        return streamed
     values = None if listing.values is None or operator == "or" else context.arrays.asarray(listing.values)
     frame = merge_rows(Frame(codes, listing.count, {}, values), axes, _SEMIRINGS[operator], context)
     if operator == "avg":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def _distinct(columns: Sequence[Keys]) -> Keys:
     if not filled:
         return np.zeros(0, np.int64)
     if kind_of(filled[0]) == "string":
-        return np.array(sorted(set().union(*(keys.tolist() for keys in filled))), object)
+        # Unlike a set, a dict keeps the sorted runs that files tend to have, which the sort then only merges.
+        return np.array(sorted(dict.fromkeys(chain.from_iterable(keys.tolist() for keys in filled))), object)
     low, high = min(keys.min() for keys in filled), max(keys.max() for keys in filled)
     if kind_of(filled[0]) == "float" or int(high) - int(low) > 4 * sum(map(len, filled)):
         return unique(np.concatenate(filled))

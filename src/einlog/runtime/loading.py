@@ -12,7 +12,8 @@ import numpy as np
 
 from einlog.data.columns import Column, Listing
 from einlog.diagnostics import DataError, EinlogError, ProgramError, did_you_mean
-from einlog.ir.symbols import File, Grid, Key, Parameter, Rows, Source, Supplied, SymbolTable
+from einlog.ir.symbols import File, Grid, Key, Parameter, Predicate, Rows, Source, Supplied, SymbolTable
+from einlog.runtime.options import Options
 
 Data: TypeAlias = Any
 """A `Listing`, a NumPy array or a torch tensor."""
@@ -33,10 +34,14 @@ def key_column(keys: list[Key] | tuple[Key, ...], where: str) -> Column:
 
 @dataclass(frozen=True, slots=True)
 class Loader:
-    """Files are read relative to `folder`; with none, a program may not touch files at all."""
+    """Files are read relative to `folder`; with none, a program may not touch files at all.
+
+    With a run's `options`, a Parquet file that is too large for its budget, or is bound for Spark, stays out of memory.
+    """
 
     symbols: SymbolTable
     folder: Path | None
+    options: Options | None = None
 
     def supplied(self, inputs: Mapping[str, object]) -> dict[str, Data]:
         """The caller's inputs. A path stands for that file."""
@@ -111,6 +116,8 @@ class Loader:
         from einlog.data.files import read_file
 
         predicate = self.symbols.predicates[source.predicate]
+        if (streamed := self._streamed(predicate, file, path)) is not None:
+            return streamed
         return read_file(
             path,
             form=file.form,
@@ -119,6 +126,20 @@ class Loader:
             variables=file.variables,
             options=dict(file.options),
         )
+
+    def _streamed(self, predicate: Predicate, file: File, path: Path) -> Listing | None:
+        options, tabular = self.options, path.suffix.lower() == ".parquet" and file.form in ("auto", "table")
+        if options is None or not tabular or not predicate.arity or predicate.operator == "avg":
+            return None
+        from einlog.backends.database import DatabaseBackend, SparkBackend
+        from einlog.backends.database.inputs import ParquetInput
+        from einlog.data.files.request import Request, parse_options
+
+        parsed = parse_options(dict(file.options), ("columns", "missing"), f"reading {path.name}")
+        source = ParquetInput(path, Request(str(path), predicate.arity, predicate.boolean, file.variables, parsed))
+        if options.backend == "spark":
+            return SparkBackend().stream(source, options.settings)
+        return None if source.fits(options.settings.memory) else DatabaseBackend().stream(source, options.settings)
 
     def missing(self, source: Source) -> EinlogError:
         defined = [

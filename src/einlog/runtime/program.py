@@ -180,6 +180,8 @@ class Run:
     def load(self, pipeline: Pipeline, *, require: bool = True) -> None:
         """Load the sources that a pipeline reads, and those whose keys make up its domains."""
         loader, domains, errors = self.program._loader, set(pipeline.domains), []
+        if not self.program._learns:  # Training keeps its data in memory, to cut batches from it.
+            loader = Loader(loader.symbols, loader.folder, self.options)
         for name, source in self.program.graph.symbols.sources.items():
             if name in self.data:
                 continue

@@ -71,7 +71,9 @@ class DatabaseBackend(Backend):
 
         def load(codes: Sequence[Codes], semiring: Semiring, context: Context) -> Tensor:
             # The inputs of one binding share an engine, through `shared`, and the run takes it over.
-            return source.load(codes, semiring, self._store(replace(context, settings=settings)), context)
+            store = self._store(replace(context, settings=settings))
+            store.engine.reserve = None  # No run has begun.
+            return source.load(codes, semiring, store, context)
 
         return StreamedListing(source.origin, source.rows, source.columns, load=load)
 
