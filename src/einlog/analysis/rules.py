@@ -11,7 +11,7 @@ from einlog.analysis.safety import binds
 from einlog.diagnostics import ProgramError
 
 
-def _positive(value: t.Value, names: Names) -> t.Formula | None:
+def positive_part(value: t.Value, names: Names) -> t.Formula | None:
     """Where a value is above 0, if it is made of relations by sums, products and `step`."""
     match value:
         case t.Ref(name, indices) if names.tensors[name].boolean:
@@ -21,11 +21,11 @@ def _positive(value: t.Value, names: Names) -> t.Formula | None:
         case t.Truth(formula):
             return formula
         case t.Fn("step", (argument,)):
-            return _positive(argument, names)
-        case t.Reduce("sum" | "max", variables, body, guard) if (inner := _positive(body, names)) is not None:
+            return positive_part(argument, names)
+        case t.Reduce("sum" | "max", variables, body, guard) if (inner := positive_part(body, names)) is not None:
             return _existential(variables, t.conjoin([*t.conjuncts(guard), inner]))
         case t.Add(parts) | t.Mul(parts) if all(sign in "+*" for sign, _ in parts):
-            formulas = [found for _, part in parts if (found := _positive(part, names)) is not None]
+            formulas = [found for _, part in parts if (found := positive_part(part, names)) is not None]
             if len(formulas) == len(parts):
                 return (t.Or if isinstance(value, t.Add) else t.And)(tuple(formulas), span=value.span)
     return None
@@ -39,7 +39,7 @@ def as_rule(equation: t.Definition, names: Names) -> t.Definition:
     """`Head(x) = expression`: true where the expression is above 0."""
     assert equation.body is not None
     computes = any(t.free(index) and not isinstance(index, t.Var) for index in equation.indices)
-    if (formula := _positive(equation.body, names)) is not None:
+    if (formula := positive_part(equation.body, names)) is not None:
         parts = [*t.conjuncts(equation.guard), formula]
     elif computes:
         raise ProgramError(

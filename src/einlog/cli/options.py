@@ -42,7 +42,7 @@ def _backend(context: click.Context, parameter: click.Parameter, name: str) -> s
     return name
 
 
-def _file(text: str) -> File | str:
+def input_file(text: str) -> File | str:
     """A file's name, or `table("f.csv", header=true)` and the like, as a program would write it."""
     if not text.startswith(("table(", "grid(", "tensor(")):
         return text
@@ -62,7 +62,7 @@ def _inputs(context: click.Context, parameter: click.Parameter, pairs: Iterable[
         name, _, file = pair.partition("=")
         if not name or not file or name in inputs:
             raise click.BadParameter(f"{name} is given twice" if name in inputs else f"write NAME=FILE, not {pair!r}")
-        inputs[name] = _file(file)
+        inputs[name] = input_file(file)
     return inputs
 
 

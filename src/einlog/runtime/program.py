@@ -179,21 +179,22 @@ class Run:
 
     def load(self, pipeline: Pipeline, *, require: bool = True) -> None:
         """Load the sources that a pipeline reads, and those whose keys make up its domains."""
-        loader, domains, errors = self.program._loader, set(pipeline.domains), []
+        loader, symbols, domains = self.program._loader, self.program.graph.symbols, set(pipeline.domains)
         if not self.program._learns:  # Training keeps its data in memory, to cut batches from it.
             loader = Loader(loader.symbols, loader.folder, self.options)
-        for name, source in self.program.graph.symbols.sources.items():
-            if name in self.data:
-                continue
-            if isinstance(source.data, Supplied):
-                errors += (
-                    [loader.missing(source)] if require and source.data.required and name in pipeline.sources else []
-                )
-            elif (name in pipeline.sources or not domains.isdisjoint(source.domains)) and (
-                found := loader.own(source)
-            ) is not None:
+        for name, source in symbols.sources.items():
+            needed = name not in self.data and (name in pipeline.sources or not domains.isdisjoint(source.domains))
+            if needed and (found := loader.own(source)) is not None:
                 self.data[name] = found
-        raise_all(errors)
+        filled = {domain for name in self.data for domain in symbols.sources[name].domains}
+        empty = {domain for domain in pipeline.ranged - filled if symbols.domains[domain].size is None}
+        absent = [
+            source for name, source in symbols.sources.items() if name not in self.data and source.data == Supplied()
+        ]
+        if require:
+            raise_all(
+                [loader.missing(s) for s in absent if s.name in pipeline.sources or not empty.isdisjoint(s.domains)]
+            )
 
     def bind(self, pipeline: Pipeline) -> Binding:
         self.load(pipeline)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from einlog.cli.options import _file
+from einlog.cli.options import input_file
 from einlog.cli.shell.session import Session, State
 from einlog.diagnostics import EinlogError, did_you_mean
 from einlog.runtime.program import is_saved_graph, read_statements
@@ -36,7 +36,7 @@ def _input(session: Session, pair: str) -> None:
     name, _, file = (part.strip() for part in pair.partition("="))
     if not file:
         raise EinlogError("an input needs a name and a file", fix="write :input NAME=FILE")
-    session.supply(name, _file(file.strip('"')))
+    session.supply(name, input_file(file.strip('"')))
 
 
 def _list(session: Session, _: str) -> None:

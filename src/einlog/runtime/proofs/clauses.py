@@ -9,7 +9,7 @@ from math import prod
 
 from einlog.analysis import terms as t
 from einlog.analysis.names import Names, TensorName
-from einlog.analysis.statements import _positive
+from einlog.analysis.rules import positive_part
 from einlog.diagnostics import EinlogError
 from einlog.ir.expressions import Literal
 from einlog.ir.traverse import children, walk
@@ -136,7 +136,7 @@ def _alternatives(world: World, rule: t.Definition, formula: t.Formula) -> list[
     if not any(read.name in members for read in t.reads(formula)):
         return [[formula]]
     names = Names({name: TensorName(name, operator=found.operator) for name, found in world.known.items()})
-    if isinstance(formula, t.Compare) and (positive := _positive(formula.left, names)) is not None:
+    if isinstance(formula, t.Compare) and (positive := positive_part(formula.left, names)) is not None:
         return _alternatives(world, rule, positive)
     raise EinlogError(
         f"{rule.name} depends on itself through a real value, and a proof cannot follow that",
