@@ -27,6 +27,7 @@ def gradient_program(program: Sequence[tree.Statement], analysis: Analysis, of: 
         if any(map(writer.is_active, definitions)):
             _check_writable(definitions, recursive=bool(stratum.recursive))
             _differentiate(definitions, writer)
+    _drop_zeros(writer, {seed.name, *analysis.predicates})
     _tie_domains(writer)
 
     def seeded(part: object) -> object:
@@ -139,6 +140,16 @@ def _differentiate(definitions: Sequence[t.Definition], writer: Writer) -> None:
             backward.summed(made)
     if parts:
         share_out(name, operator, parts, writer, name if has_data else None)
+
+
+def _drop_zeros(writer: Writer, given: set[str]) -> None:
+    """Nothing flows into a tensor that only a guard or `step` reads, and so nothing flows on from it."""
+    while True:
+        defined = given | {equation.name for equation in writer.equations}
+        kept = [equation for equation in writer.equations if all(read.name in defined for read in t.reads(equation))]
+        if len(kept) == len(writer.equations):
+            return
+        writer.equations = kept
 
 
 def _tie_domains(writer: Writer) -> None:

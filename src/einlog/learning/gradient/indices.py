@@ -10,6 +10,7 @@ tensor:
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +19,14 @@ from einlog.diagnostics import ProgramError
 from einlog.ir.expressions import Literal
 from einlog.ir.traverse import rewrite, walk
 from einlog.learning.gradient.formulas import times
-from einlog.learning.gradient.writer import Scope, Writer, equal, present
+from einlog.learning.gradient.writer import Scope, Writer, equal, guard_of, present
 
 
-def _everywhere(read: t.Ref | t.Atom) -> t.Value:
-    return t.Fn("^", (t.Ref(read.name, read.indices), t.Const(0)))
+def _ones(reads: Iterable[t.Ref | t.Atom], kept: Collection[t.Var], guards: Sequence[t.Formula] = ()) -> t.Value:
+    """1 on the whole range that some reads give the kept variables, whether or not they have entries there."""
+    body = times(*(t.Ref(read.name, read.indices) for read in reads))
+    others = tuple(variable for variable in t.free(body) if variable not in kept)
+    return t.Fn("^", (t.Reduce("sum", others, body, guard_of(guards)) if others else body, t.Const(0)))
 
 
 def _from_end(index: t.Key) -> bool:
@@ -75,23 +79,21 @@ class Indices:
     def _axis(self, read: t.Ref | t.Atom, position: int, variable: t.Var) -> t.Value:
         """Ones along all of a tensor's axis."""
         indices = tuple(variable if p == position else self.scope.variable() for p in range(len(read.indices)))
-        ones = _everywhere(replace(read, indices=indices))
-        return ones if len(indices) == 1 else self.writer.define("All", [variable], ones, operator="max")
+        ones = _ones([replace(read, indices=indices)], [variable])
+        return ones if len(indices) == 1 else self.writer.define("All", [variable], ones)
 
     def _window(self, variable: t.Var) -> t.Value:
         """The reads that bound a variable bound it in the same way in an equation of their own."""
         reads = list(dict.fromkeys(t.reads(self.definition)))
         computed = [index for read in reads for index in read.indices if not isinstance(index, t.Var)]
         involved = {*self.windowed, *t.free(*computed)}
-        factors = [_everywhere(read) for read in reads if involved.intersection(t.free(read))]
-        guards = [
-            part
-            for part in walk(self.definition.guard)
-            if (isinstance(part, t.In) and part.key in involved)
-            or (isinstance(part, t.Test) and part in t.conjuncts(self.definition.guard) and t.free(part) == (variable,))
-        ]
-        head = [other for other in t.free(self.definition.indices) if other in involved]
-        cells = self.writer.define("Cells", list(dict.fromkeys([*head, variable])), times(*factors), guards, "max")
+        head = list(dict.fromkeys([*(v for v in t.free(self.definition.indices) if v in involved), variable]))
+        members = [member for key, member in self.members.items() if key in involved]
+        guards = [part for part in t.conjuncts(self.definition.guard) if isinstance(part, t.Test)]
+        guards = [part for part in guards if t.free(part) == (variable,)]
+        bounding = [read for read in reads if involved.intersection(t.free(read))]
+        ones = _ones(bounding, head, [member for member in members if member.key not in head])
+        cells = self.writer.define("Cells", head, ones, [*guards, *(m for m in members if m.key in head)])
         return cells if len(cells.indices) == 1 else self.writer.define("Range", [variable], cells, operator="max")
 
     def plain(self) -> t.Definition:
