@@ -107,3 +107,18 @@ def test_planning_loads_no_engine():
         print(*(name for name in ("duckdb", "pyarrow", "pyspark") if name in sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
+def test_training_through_a_hybrid_step_learns_what_the_sparse_backend_does():
+    pytest.importorskip("torch")
+    program = einlog.compile("""
+        X(0, 1), X(0, 2), X(1, 2), X(2, 0)
+        param Table[Word, Feature] = [[0.1, 0.2], [0.3, 0.4], [0.5, 0.6]]
+        Emb[p, d] = X(p, t) Table[t, d]
+        Loss = (Emb[p, d] - 1)^2
+        minimize Loss with sgd(lr=0.05), steps=5
+        Table?
+    """)
+    found, expected = (program.run(backend=name).answers[0].to_numpy() for name in ("database", "sparse"))
+    assert expected[0, 0] > 0.2
+    np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -8,7 +8,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import einlog
 
@@ -84,3 +86,9 @@ def test_no_java_is_an_error(tmp_path):
     assert "Spark needs Java" in run.stderr
     assert "Traceback" not in run.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["p.tl"]
+
+
+def test_a_parquet_input_goes_straight_to_the_cluster(cluster, tmp_path):
+    parquet.write_table(pa.table({"x": ["A", "B", "B"], "y": ["B", "C", "C"]}), tmp_path / "edges.parquet")
+    (tmp_path / "p.tl").write_text(TWO_STEPS.replace("Edge(A, B), Edge(B, C)", 'Edge(x, y) = "edges.parquet"'))
+    assert list(einlog.load(tmp_path / "p.tl").run(backend="spark", **cluster).answers[0]) == [("A", "C")]
