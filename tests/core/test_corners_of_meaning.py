@@ -13,6 +13,17 @@ def rows(source, inputs=None, **options):
     return list(einlog.compile(source).run(inputs, **options).answers[0])
 
 
+KNAPSACK = """
+    V = [6, 10]
+    W = [1, 2]
+    Wt(0, 1), Wt(1, 2)
+    domain C = 4
+    K[2, w]?
+    K[0, w] = 0 if w in C
+    K[i+1, w] max= K[i, w] if i < 2
+    K[i+1, w] max= K[i, w-x] + V[i] if """
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("source", "expected"),
@@ -21,6 +32,23 @@ def rows(source, inputs=None, **options):
         ("X[0] = 1\nX[1000000000000] = 2\nS[t] = S[t-1] + X[t]\nS?", [(0, 1), (10**12, 2)]),
         ("X = [1, 5, 4, 2]\nY[i] = max(a: X[2*i+a] if a < 2)\nY?", [(0, 5), (1, 4)]),
         ("X = [1, 2, 4]\noutput Y[2, 2]\nY[i, j] = X[i-j] if j <= i\nY?", [(0, 0, 1), (1, 0, 2), (1, 1, 1)]),
+        ("X = [1, 2, 4]\nY[i, j] = X[i-j] if j <= i, i < 2\nY?", [(0, 0, 1), (1, 0, 2), (1, 1, 1)]),
+        ("A = [1, 2, 3]\nB = [1, 1]\nC[n] = A[k] B[n-k] if k <= n\nC?", [(0, 1), (1, 3), (2, 5), (3, 3)]),
+        (KNAPSACK + "Wt(i, x)", [(0, 0), (1, 6), (2, 10), (3, 16)]),
+        (KNAPSACK + "x = W[i]", [(0, 0), (1, 6), (2, 10), (3, 16)]),
+        ("X = [1, 2, 4, 8]\noutput Y[4]\nY[i] = X[i+d] if d <= 1\nY?", [(0, 3), (1, 6), (2, 12), (3, 8)]),
+        (
+            "B = [0, 0]\nQ = [0, 0]\nA[p, q.] = softmax(Q[p] Q[q] + B[p-q]) if q <= p\nA?",
+            [(0, 0, 1), (1, 0, 0.5), (1, 1, 0.5)],
+        ),
+        ("B = [5, 7]\nE(3, 2), E(2, 2), E(9, 2)\nY[p, q] = B[abs(p-q)] + 1 if E(p, q)\nY?", [(2, 2, 6), (3, 2, 8)]),
+        (
+            "X = [1, 2, 4]\nSh(A, 1), Sh(B, 2)\nY[k, i] = X[i+s] if Sh(k, s)\nY?",
+            [("A", 0, 2), ("A", 1, 4), ("B", 0, 4)],
+        ),
+        ("X = [1, 2]\nU[i, j] = X[i] X[j] X[i+j]\nU?", [(0, 0, 1), (0, 1, 4), (1, 0, 4)]),
+        ("X[1] = 2\nX[2] = 3\nS[1] = X[1]\nS[t] = S[t-1] + X[t]\nS?", [(1, 2), (2, 5)]),
+        ("A[0] = 1\nB[t] = 2 A[t]\nA[t+1] = B[t] if t < 2\nB[-1]?", [(4,)]),
         ("R(0), R(1)\nQ() <- R(-1)\nQ?", []),
         ("P(1, 0), P(6, 3), Ok(3)\nQ(w) <- P(x, y), z = x / y, w = z + 1, w > 0, Ok(y)\nQ?", [(3,)]),
     ],
@@ -43,9 +71,24 @@ def test_warnings(source, words):
         rows(source)
 
 
-def test_two_head_variables_that_an_if_relates_need_a_declared_head():
-    with pytest.raises(einlog.EinlogError, match="with `output`"):
-        rows("X = [1, 2, 4, 8]\nY[i, j] = X[i-j] if j <= i, i < 3\nY?")
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("X = [1, 2, 4]\nY[i] = X[i+d] if -1 <= d <= 1\nY?", "counts from 0"),
+        ('R(A)\n"o.csv" = R(x)\n"./o.csv" = R(x)', "written twice"),
+        ('X[5] = 1\n"k.npy" = X[k]', "lose this tensor's keys"),
+    ],
+)
+def test_refusals(source, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(einlog.EinlogError, match=words):
+        rows(source)
+
+
+def test_what_is_written_reads_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    einlog.compile('X[3] = 1\nS = 2.5\n"v.csv" = X[value]\n"s.npy" = S').run()
+    assert rows('X[value] = table("v.csv")\nS = "s.npy"\nY[k] = S X[k]\nY?') == [(3, 2.5)]
 
 
 def test_an_input_that_alone_fills_a_domain_is_needed():

@@ -111,9 +111,11 @@ def _by_steps(world, stratum):
     given = set().union(*started.values())
     last = max(given | {t + shift for _, shift, steps in recursive for t in steps}, default=-1)
 
+    first = max(0, min(given | {t + shift for _, shift, steps in recursive for t in steps}, default=0)) if bounds else 0
+
     def reads_before_first_step(statement, t):
         reads = [read for read in statement.right.reads if read.data in axes]
-        return any(not 0 <= t + offset(read.args[axes[read.data]])[1] <= last for read in reads)
+        return any(not first <= t + offset(read.args[axes[read.data]])[1] <= last for read in reads)
 
     for position in range(last + 1)[:: stratum.direction]:
         written, unstarted = 0, set()

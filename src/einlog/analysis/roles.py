@@ -28,13 +28,14 @@ class Roles:
     """A variable that is `assigned` gets its key from `=`. A `windowed` one is in a computed read, and gives way.
 
     `padded` ones would be windowed, but run over the head's declared domain. None of these, nor the `step` variable,
-    ties the axes that it reads.
+    ties the axes that it reads. A `joint` index bounds no variable alone: it must be in range for them together.
     """
 
     uses: list[Use]
     assigned: set[t.Var] = field(default_factory=set)
     windowed: list[t.Var] = field(default_factory=list)
     padded: set[t.Var] = field(default_factory=set)
+    joint: list[Use] = field(default_factory=list)
     step: t.Var | None = None
 
     def ties(self, use: Use) -> bool:
@@ -109,32 +110,34 @@ def is_upper_bound(test: t.Formula, variable: t.Var) -> bool:
 def find_roles(definition: t.Definition, step: t.Var | None, declared: Collection[int]) -> Roles:
     """`declared` lists the head's positions that `output` gives a domain."""
     roles = Roles(list(_uses((definition.body, definition.guard), False)), step=step)
-    solved = any(isinstance(use.index, t.KeyOp) for use in roles.uses)
-    if solved or any(isinstance(part, t.Compare | t.Op | t.Test) for part in walk(definition)):
-        read = t.free(*(use.index for use in _uses(definition.body, False)))
-        roles.assigned = set(_assigned(definition.guard, frozenset(read))) | set(
-            _assigned(definition.body, frozenset(read))
-        )
-        roles.assigned.discard(step)
-    computed = [
-        [variable for variable in t.free(use.index) if variable not in roles.assigned]
-        for use in roles.uses
-        if isinstance(use.read, t.Ref) and not isinstance(use.index, t.Var)
-    ]
-    if not any(computed):
+    parts = walk(definition)
+    if any(isinstance(part, t.Compare | t.Op | t.Test | t.KeyOp) for part in parts):
+        indices = [use.index for use in _uses(definition.body, False)]
+        read = frozenset(t.free(*indices)) - (_targets(definition.guard) - set(indices))
+        roles.assigned = {*_assigned(definition.guard, read), *_assigned(definition.body, read)} - {step}
+    moving = [use for use in roles.uses if isinstance(use.read, t.Ref) and not isinstance(use.index, t.Var)]
+    if not any(t.free(use.index) for use in moving):
         return roles
     plain = {use.index for use in roles.uses if not use.negated} | {
-        p.key for p in walk(definition) if isinstance(p, t.In)
+        part.key for part in parts if isinstance(part, t.In)
     }
     head = t.free(definition.indices)
-    for variable in dict.fromkeys(variable for variables in computed for variable in variables):
+    guards = [
+        definition.guard if definition.body else None,
+        *(part.guard for part in parts if isinstance(part, t.Reduce)),
+    ]
+    related = [set(t.free(part)) for guard in guards for part in t.conjuncts(guard)]
+    roles.joint = [use for use in moving if _is_joint(use, roles, related, head)]
+    for variable in dict.fromkeys(variable for use in moving for variable in t.free(use.index)):
         partners = [
-            [other for other in variables if other != variable] for variables in computed if variable in variables
+            [other for other in t.free(use.index) if other != variable and other not in roles.assigned]
+            for use in moving
+            if variable in t.free(use.index) and use not in roles.joint
         ]
         keeps_range = variable in plain and all(
             others and (variable not in head or any(other not in plain for other in others)) for others in partners
         )
-        if variable == step or keeps_range:
+        if variable == step or variable in roles.assigned or keeps_range:
             continue
         if any(definition.indices[position] == variable for position in declared):
             roles.padded.add(variable)
@@ -142,3 +145,27 @@ def find_roles(definition: t.Definition, step: t.Var | None, declared: Collectio
             roles.windowed.append(variable)
     roles.windowed.sort(key=lambda variable: variable in head)
     return roles
+
+
+def _targets(guard: t.Formula | None) -> set[t.Var]:
+    """The variables that an `if` sets equal to an expression."""
+    found = set()
+    for part in t.conjuncts(guard):
+        match part:
+            case t.Compare("=", t.Numeric(t.Var() as target)) | t.Test(
+                t.KeyOp(_, (t.Var() as target, t.KeyOp())), True
+            ):
+                found.add(target)
+    return found
+
+
+def _is_joint(use: Use, roles: Roles, related: list[set[t.Var]], head: Collection[t.Var]) -> bool:
+    """Whether an index's variables take their values together, so that none can give way to all values of another."""
+    variables = set(t.free(use.index)) - {roles.step}
+    valued = {other.index for other in roles.uses if isinstance(other.read, t.Ref)}
+    picked = {variable for variable in variables if variable not in head and variable not in valued}
+    return len(variables) > 1 and (
+        any(len(group & variables) > 1 or (len(group) > 1 and group & picked) for group in related)
+        or not variables.isdisjoint(roles.assigned)
+        or all(variable in head and variable in valued for variable in variables)
+    )

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
+from os.path import normpath
 
 from einlog.analysis import terms as t
 from einlog.analysis.constants import Constants
@@ -74,6 +75,13 @@ class _Reader:
             case tree.Query(body, text):
                 self._request(body, Output(text or printer.show(body), -1, (), role="query", span=statement.span))
             case tree.Write(path, body, options):
+                if any(
+                    output.role == "write" and normpath(output.name) == normpath(path)
+                    for _, output in self.result.requests
+                ):
+                    raise ProgramError(
+                        f"{path} is written twice", statement.span, "unite the two in one tensor, or use two files"
+                    )
                 self._request(
                     body,
                     Output(path, -1, (), role="write", options=self.constants.options(options), span=statement.span),
@@ -218,10 +226,7 @@ class _Reader:
         if equation.guard or len(variables) != len(written):
             fix = "read it whole, with a distinct variable for each index, and select in another equation"
             raise ProgramError("an array or a file gives a whole tensor", equation.span, fix)
-        if tensor.arity is None:
-            raise ProgramError(
-                f"nothing shows how many indices {tensor.name} has", head.span, f"write {tensor.name}[i, j] = ..."
-            )
+        tensor.arity = tensor.arity or 0
         rank = len(data.shape) if isinstance(data, symbols.Grid) else len(written) if written else tensor.arity
         if rank != tensor.arity or len(written) not in (0, rank):
             raise arity_error(tensor, rank if rank != tensor.arity else len(written), equation.body.span)

@@ -152,7 +152,8 @@ class _Lowering:
         parts = [
             p if p.terms == tuple(output) else builder.einsum(semiring, output, [p], None, computed) for p in parts
         ]
-        builder.note_written(parts[0].tensor, [output.index(step.axis) for step in computed])
+        written = [*(step.axis for step in computed), *filter(variables.is_solved, output)]
+        builder.note_written(parts[0].tensor, map(output.index, written))
         return parts
 
     def _value(self, name: str, definitions: Sequence[Variables], given: Sequence[Read] = ()) -> Read:

@@ -213,6 +213,7 @@ class Values:
         for selector in selectors:
             guard += Guard((self._read(self.expression(selector, PLAIN, guard + siblings), guard),))
         guard += self.formulas.guard(formula, guard + siblings)
+        guard += variables.in_range(axes, guard)
         if len(axes) == len(output) and operator != "avg":
             return [self.stored(self.expression(body, mode, guard), output, guard)]
         semiring, operands = self._operands(operator, body, mode, guard, guard + siblings)
@@ -308,10 +309,10 @@ class Values:
     def admitted(self, axes: Sequence[Axis]) -> Guard:
         """The cells that the equation's `if` admits, which are those that a normaliser on some axes covers."""
         variables = self.variables
-        guard = self.formulas.guard(variables.definition.guard if variables.definition.body else None, Guard())
-        return guard + variables.windowed(
-            [*axes, *variables.of(variables.definition.guard if variables.definition.body else None)]
-        )
+        formula = variables.definition.guard if variables.definition.body else None
+        axes = [*axes, *variables.of(formula)]
+        guard = self.formulas.guard(formula, Guard()) + variables.windowed(axes)
+        return guard + variables.in_range(axes, guard)
 
     def _piece(self, piece: t.Piece, shared: Sequence[Axis], mode: Mode, context: Guard) -> nodes.Piece:
         flattened = self.variables.of(*piece.flattened)
@@ -356,6 +357,7 @@ class Values:
             target = None  # It runs over its own domain, and is compared.
         axes = variables.of(formula.right if target else formula)
         guard = narrowed(variables, context, axes, project=True) + variables.windowed(axes)
+        guard += variables.in_range(axes, guard)
         mode = Mode(required=[], watched=[])
         right = self.expression(formula.right, mode, guard)
         if target:

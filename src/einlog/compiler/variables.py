@@ -89,9 +89,20 @@ class Variables:
         pairs = zip(read.indices, predicate.domains, strict=True)
         terms = [self.index(index, domain, relation=predicate.boolean) for index, domain in pairs]
         if self.cycle is None or read.name not in self.cycle.members:
-            return Read(self.builder.named[read.name], tuple(terms))
+            tensor = self.builder.named[read.name]
+            return Read(tensor, tuple(self._own_end(term, tensor, position) for position, term in enumerate(terms)))
         step = terms.pop(self.cycle.positions[read.name]) if self.cycle.positions else None
         return Read(self.cycle.recall(read.name, step), tuple(terms))
+
+    def _own_end(self, term: KeyExpression, tensor: TensorID, position: int) -> KeyExpression:
+        """On an axis that grows, -1 is the last position of the tensor read, which may end before its domain does."""
+        if not isinstance(term, FromEnd):
+            return term
+        whole = self.builder.whole(tensor)
+        (axis,) = axes_in(whole.terms[position])
+        if self.builder.domains[axis.domain].grows != "positions":
+            return term
+        return FromEnd(term.offset, self.builder.emit(nodes.Range, [axis], True, (whole,)).tensor)
 
     def moving(self, read: Read) -> dict[int, KeyExpression]:
         """The terms of a raw read that must be looked up by key."""
@@ -104,23 +115,45 @@ class Variables:
 
     def read(self, ref: t.Ref, context: Guard) -> Read:
         """A read on plain axes, through a `Reindex` if it has index functions."""
-        builder, read = self.builder, self.raw(ref)
+        return self._reindexed(self.raw(ref), ref.indices, context)
+
+    def _reindexed(self, read: Read, indices: Iterable[t.Key], context: Guard) -> Read:
+        builder = self.builder
         if not (moving := self.moving(read)):
             return read
         axes = axes_in(*moving.values())
-        loose = [
-            axis for axis in axes if axis not in self.windows and (builder.is_open(axis.domain) or axis in self._solved)
-        ]
-        within = [
-            builder.projection(r, axes_in(read)) for r in context.required if not set(loose).isdisjoint(axes_in(r))
-        ]
-        within += [self.range(axis) for axis in axes if axis not in loose]
-        unbound = {variable for variable, axis in self.axes.items() if axis in loose and axis not in axes_in(*within)}
-        for index in ref.indices:
+        loose = {a for a in axes if a not in self.windows and (builder.is_open(a.domain) or a in self._solved)}
+        narrow = loose.union(self.of(*(use.index for use in self.roles.joint))).intersection(axes)
+        within = [builder.projection(r, axes_in(read)) for r in context.required if not narrow.isdisjoint(axes_in(r))]
+        covered = axes_in(*within)
+        within += [self.range(axis) for axis in axes if axis not in loose and axis not in covered]
+        unbound = {variable for variable, axis in self.axes.items() if axis in loose and axis not in covered}
+        for index in indices:
             unknown = [variable for variable in t.free(index) if variable in unbound]
             if len(unknown) > 1 or (unknown and not slope(index, unknown[0])):
                 raise _no_range(unknown[0])
         return builder.emit(nodes.Reindex, axes_in(read), builder.is_relation(read), read, tuple(within))
+
+    def in_range(self, axes: Collection[Axis], context: Guard) -> Guard:
+        """The guard that keeps each joint index on these axes in range."""
+        reads = []
+        for use in self.roles.joint:
+            domain = self._domain(use)
+            if (
+                self._limits(use, domain)
+                and not self.builder.is_open(domain)
+                and all(a in axes for a in self.of(use.index))
+            ):
+                whole = Read(self.builder.range(self.builder.axis(domain)).tensor, (self.key(use.index),))
+                reads.append(self._reindexed(whole, [use.index], context))
+        return Guard(tuple(reads))
+
+    def is_solved(self, axis: Axis) -> bool:
+        """Whether a variable of a computed read has no window, and takes the values that the read has entries for."""
+        return axis in self._solved
+
+    def _domain(self, use: Use) -> str:
+        return self.builder.analysis.predicates[use.read.name].domains[use.position]
 
     def range(self, axis: Axis) -> Read:
         return self.windows.get(axis) or self.builder.range(axis)
@@ -145,9 +178,9 @@ class Variables:
             else:
                 break
         for variable in waiting:
-            if not self.cycle:
+            if not self.cycle and variable not in t.free(*(use.index for use in self.roles.joint)):
                 raise _no_range(variable)
-            self._solved.add(self.axes[variable])  # It follows the entries of the recursion.
+            self._solved.add(self.axes[variable])
 
     def window(self, variable: t.Var, waiting: Collection[t.Var]) -> Read | None:
         builder, axis = self.builder, self.axes[variable]
@@ -159,7 +192,7 @@ class Variables:
         conditions = [self.key(test.condition) for test in tests if is_upper_bound(test, variable)]
         for use in self.roles.uses:
             rest = [other for other in t.free(use.index) if other != variable and other != self.roles.step]
-            domain = builder.analysis.predicates[use.read.name].domains[use.position]
+            domain = self._domain(use)
             if not self._bounds(use, variable, domain) or any(
                 o in waiting or builder.is_open(self.axes[o].domain) for o in rest
             ):
@@ -174,7 +207,6 @@ class Variables:
                 extent = builder.range(builder.axis(domain))
             bounds.append(nodes.Bound(self.key(use.index), extent))
             others.update(dict.fromkeys(self.axes[other] for other in rest))
-            self._check_independent(variable, rest, guard)
         domains = builder.analysis.domains
         limits = [domains.of_name[part.domain] for part in guard if isinstance(part, t.In) and part.key == variable]
         if self.cycle and variable != self.roles.step and axis.domain in domains.bounded:
@@ -185,34 +217,43 @@ class Variables:
         lower = [
             test for test in tests if is_upper_bound(_reversed(test), variable) and not is_upper_bound(test, variable)
         ]
-        conditions += [self.key(test.condition) for test in lower]
+        for test in lower:
+            _check_from_zero(test, variable)
+            conditions.append(self.key(test.condition))
         return builder.emit(
             nodes.Window, [axis], True, tuple(bounds), tuple(map(self.range, others)), tuple(conditions)
         )
 
-    def _check_independent(self, variable: t.Var, others: Collection[t.Var], guard: Iterable[t.Formula]) -> None:
-        """A window must hold for every value of the others, which is wrong if the `if` admits only some pairs."""
-        for part in guard:
-            for other in others if variable in t.free(part) else ():
-                if other in t.free(part) and other in t.free(self.definition.indices):
-                    raise ProgramError(
-                        f"the `if` relates {variable.written} to {other.written}, so an index function cannot tell how far each runs",
-                        part.span,
-                        "give the head its domains with `output`",
-                    )
-
-    def _bounds(self, use: Use, variable: t.Var, domain: str) -> bool:
-        """Whether a read limits a variable to the keys of that domain."""
-        if variable not in t.free(use.index):
+    def _limits(self, use: Use, domain: str) -> bool:
+        """Whether a read must be in range. A padded one need not, nor one of a recursion that grows along that axis."""
+        if not self.roles.padded.isdisjoint(t.free(use.index)):
             return False
-        stepping = variable == self.roles.step
         if self.cycle and use.read.name in self.cycle.members:
             fixed = domain in self.builder.analysis.domains.bounded and not self.builder.is_open(domain)
-            return fixed and not stepping and self.cycle.positions.get(use.read.name) != use.position
-        if isinstance(use.read, t.Ref):
-            return True
+            return fixed and self.cycle.positions.get(use.read.name) != use.position
+        return True
+
+    def _bounds(self, use: Use, variable: t.Var, domain: str) -> bool:
+        """Whether a read gives a variable a bound of its own."""
+        if variable not in t.free(use.index) or not self._limits(use, domain):
+            return False
+        if variable != self.roles.step:
+            return isinstance(use.read, t.Ref) and use not in self.roles.joint
+        if self.cycle and use.read.name in self.cycle.members:
+            return False
         positive = [part.body if isinstance(part, t.Exists) else part for part in t.conjuncts(self.definition.guard)]
-        return stepping and any(use.read is part for part in positive)
+        return (isinstance(use.read, t.Ref) and use not in self.roles.joint) or any(
+            use.read is part for part in positive
+        )
+
+
+def _check_from_zero(test: t.Test, variable: t.Var) -> None:
+    least = -1 if test.condition.function in ("<", ">") else 0
+    for side in test.condition.arguments if variable in test.condition.arguments else ():
+        if isinstance(side, Literal) and not isinstance(side.key, str) and side.key < least:
+            name = variable.written
+            cause = f"{name} is in an index function, so it counts from 0 and never reaches {side.key}"
+            raise ProgramError(cause, test.span, f"count {name} from 0 and shift the index: X[i+{name}{side.key}]")
 
 
 def _reversed(test: t.Test) -> t.Test:

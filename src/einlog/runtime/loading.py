@@ -82,7 +82,7 @@ class Loader:
                 fix=f"declare it with `input {name}[...]`",
             )
         fix = did_you_mean(str(name), known) or (
-            f"its inputs are {', '.join(known[:12])}" if known else "it has no inputs"
+            f"its inputs are {', '.join(known[:12])}" if known else f"declare it: input {name}"
         )
         return DataError(f"the program has no input called {name}", fix=fix)
 

@@ -154,7 +154,12 @@ class Program:
         try:
             path = self._loader.path(output.name)
             if not holds_array(path):
-                write_file(path, answer.columns, answer.chunks(), dict(output.options))
+                names = [*output.columns, *answer.columns[len(output.columns) :]]
+                names[-1:] = ["value_"] if names.count("value") > 1 else names[-1:]
+                write_file(path, names, answer.chunks(), dict(output.options))
+            elif not answer.boolean and not all(keys.tolist() == list(range(len(keys))) for keys in answer.axes):
+                cause = f"{output.name} holds an array, whose positions from 0 would lose this tensor's keys"
+                raise EinlogError(cause, fix="write a .csv or .parquet file, or declare the sizes of its domains")
             elif (array := answer.to_numpy()).dtype == object:
                 raise EinlogError(
                     f"{output.name} cannot hold keys that are strings", fix="write a .csv or .parquet file"

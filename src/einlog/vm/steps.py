@@ -127,17 +127,16 @@ class _Stepper:
                     fix="bound the step variable, as in `if t < 10`, or, if it does end, raise --max-rounds",
                 )
             if node.keep is not None and number % 16 == 0:
-                self._forget(position)
+                self._forget()
             if number % 64 == 0:
                 context.progress.update(label, f"step {position:,}")
         context.moment = moment
         return [self._stacked(member) for member in range(len(node.members))]
 
-    def _forget(self, position: int) -> None:
+    def _forget(self) -> None:
         assert self.node.keep is not None
-        last = max((next(reversed(slices)) for slices in self.slices if slices), default=position)
         for slices in self.slices:
-            for old in [p for p in slices if p < last - max(self.node.keep, self.reach) - self.reach]:
+            for old in list(slices)[: -(self.node.keep + 2 * self.reach)]:
                 del slices[old]
 
     def _step(self, position: int) -> bool:
@@ -184,7 +183,7 @@ class _Stepper:
 
     def _before_start(self, position: int, lag: int) -> bool:
         if self.node.direction > 0:
-            return position < lag
+            return position - lag < (self.visited[0] if self.bounded else 0)
         return position + lag > self.visited[-1]
 
     def _write(self, member: int, position: int, value: Tensor) -> None:
