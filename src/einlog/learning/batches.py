@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from einlog.data.columns import Codes
 from einlog.data.dictionaries import Dictionary, Listed
@@ -118,6 +119,8 @@ def _at(frame: Frame, axis: Axis, codes: Codes, context: Context) -> Frame:
     return replace(
         frame,
         extents=frame.extents | {axis: len(codes)},
-        values=None if frame.values is None else frame.values[(slice(None),) * place + (codes,)],
+        values=None
+        if frame.values is None
+        else frame.values.index_select(place, torch.tensor(codes, device=frame.values.device)),
         mask=mask if mask is None or mask.shape[place] == 1 else mask.take(codes, place),
     )

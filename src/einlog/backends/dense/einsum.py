@@ -44,6 +44,9 @@ def contract(node: Einsum, registers: Registers, context: Context) -> Frame:
     frames = [resize(frame, sizes, context) for frame in frames]
     frames += [admitting(part, sizes, registers, context) for part in (*node.guard.conditions, *node.guard.negated)]
     frames = frames or [Frame({}, 1)]
+    whole = next((frame for frame in frames if len(frame.extents) == len(sizes)), None)
+    if whole and semiring.add == "sum" and sum(frame.values is not None for frame in frames) <= 1:
+        return _masked_sum(frames, whole.extents, node.output, context)
     early = distributes(semiring, frames, context)
     for first, second in pair_order([tuple(frame.extents) for frame in frames], node.output, dict(sizes.items())):
         right, left = frames.pop(second), frames.pop(first)
@@ -57,6 +60,24 @@ def contract(node: Einsum, registers: Registers, context: Context) -> Frame:
             _multiply(left, right, [axis for axis in order if axis in left.axes | right.axes], semiring, context)
         )
     return ones(_project(frames[0], node.output, semiring, context), semiring, context)
+
+
+def _masked_sum(frames: Sequence[Frame], extents: dict[Axis, int], output: Collection[Axis], context: Context) -> Frame:
+    """The sum or the count of one array's entries where some relations hold, as in a loss. It needs no product."""
+    arrays, shape = context.arrays, (1, *extents.values())
+    mask, values = None, None
+    for frame in frames:
+        frame = arrange(frame, [axis for axis in extents if axis in frame.extents], context)
+        mask = both(mask, None if frame.mask is None else aligned(frame.mask, frame.extents, extents))
+        values = values if frame.values is None else aligned(frame.values, frame.extents, extents)
+    places = tuple(place for place, axis in enumerate(extents, 1) if axis not in output)
+    if values is None:
+        values = arrays.asarray(np.broadcast_to(True if mask is None else mask, shape).sum(places))
+    else:
+        values = arrays.broadcast(values if mask is None else arrays.where(mask, values, 0.0), shape)
+        values = arrays.reduce("sum", values, places) if places else values
+    kept = {axis: extent for axis, extent in extents.items() if axis in output}
+    return Frame({}, 1, kept, values, None if mask is None else np.asarray(mask.any(places)))
 
 
 def admitting(part: KeyExpression | Read, sizes: dict[Axis, int], registers: Registers, context: Context) -> Frame:
