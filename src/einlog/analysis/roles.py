@@ -59,10 +59,9 @@ def _assigned(formula: object, outer: frozenset[t.Var]) -> Iterator[t.Var]:
     bound = set(outer)
     for part in parts:
         if isinstance(part, t.Atom | t.In | t.Compare | t.Choose):
-            indices = (
-                [part.key] if isinstance(part, t.In) else [index for read in t.reads(part) for index in read.indices]
-            )
-            bound.update(set(indices if isinstance(part, t.Atom) else t.free(*indices)).intersection(t.free(part)))
+            keys = [part.key] if isinstance(part, t.In) else [key for read in t.reads(part) for key in read.indices]
+            stated = keys if isinstance(part, t.Atom) else t.free(*keys)
+            bound.update(variable for variable in t.free(part) if variable in stated)
     given = _given_by_equalities(parts, outer)
     bound -= given
     for part in parts:
@@ -85,7 +84,8 @@ def _given_by_equalities(parts: list[object], outer: frozenset[t.Var]) -> set[t.
     stating = [part for part in parts if isinstance(part, t.Atom | t.Compare | t.Choose)]
     reads = [read for part in stating for read in t.reads(part) if id(read) not in projected]
     keys = [*(index for read in reads for index in read.indices), *(p.key for p in parts if isinstance(p, t.In))]
-    known, given = {*outer, *t.free(*keys)}, set()
+    known = {*outer, *t.free(*keys)}
+    given: set[t.Var] = set()
     equalities = [part for part in parts if isinstance(part, t.Test | t.Compare)]
     while new := {assignment(part, known | given) for part in equalities} - {None}:
         given |= set(filter(None, new))

@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from einlog.cli.options import memory_size
-from einlog.diagnostics import DataError, EinlogError, EinlogWarning
+from einlog.diagnostics import DataError, EinlogWarning
 
 if TYPE_CHECKING:
     from einlog.graphical import Network, Posterior

@@ -234,7 +234,8 @@ class Formulas:
         shared = [axis for axis in axes if axis in bound]
         if not shared:
             return Guard()
-        needed, computed = set(shared), []
+        needed = set(shared)
+        computed: list[Computed] = []
         for step in reversed(body.computed):
             if step.axis in needed:
                 needed.update(axes_in(step.key))

@@ -137,7 +137,7 @@ class Listed(Dictionary):
         return np.asarray(self._keys[codes], self._keys.dtype)
 
     def _find(self, keys: Keys) -> tuple[Codes, Mask]:
-        if self.kind == "string":
+        if self.kind == "string" and (keys.size > 16 or not self.ordered):  # A few keys do not repay a table.
             flat = keys.ravel().tolist()
             codes = np.fromiter(map(self._codes.get, flat, [-1] * len(flat)), np.int64, len(flat)).reshape(keys.shape)
             return np.asarray(np.maximum(codes, 0)), np.asarray(codes >= 0)

@@ -103,7 +103,7 @@ class ArrayLibrary(ABC):
 
         def total(block: Array) -> Array:
             summed = self.reduce("sum", block, axes, keep=True)
-            return summed if mask is None else self.where(mask.any(axes, keepdims=True), summed, 1.0)
+            return summed if mask is None else self.where(np.asarray(mask.any(axes, keepdims=True)), summed, 1.0)
 
         def largest(block: Array) -> Array:
             return self.reduce("max", only(block, -math.inf), axes, keep=True)

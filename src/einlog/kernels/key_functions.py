@@ -122,7 +122,8 @@ def each(name: str, function: Callable[..., object], takes: str, dtype: type) ->
             if column.size and letter != "k" and column.dtype.kind != {"s": "O", "i": "i"}[letter]:
                 wanted = "a string" if letter == "s" else "an integer"
                 raise RunError(f"{name} needs {wanted}, not {_sample(column)}", fix="use to_string or to_integer")
-        results, faults, cause = np.zeros(columns[0].size, dtype), np.zeros(columns[0].size, np.bool_), ""
+        results: Keys = np.zeros(columns[0].size, dtype)
+        faults, cause = np.zeros(columns[0].size, np.bool_), ""
         for row, keys in enumerate(zip(*(column.ravel().tolist() for column in columns), strict=True)):
             try:
                 results[row] = function(*keys)
@@ -158,7 +159,8 @@ def _to_float(key: str | float) -> float:
 
 
 def _slice(size: int, *bounds: int | str) -> range:
-    return range(size)[slice(*(None if bound == "" else bound for bound in bounds))]
+    start, stop, step = (None if isinstance(bound, str) else bound for bound in bounds)
+    return range(size)[start:stop:step]
 
 
 def _souffle(name: str, *arguments: Keys) -> Outcome:

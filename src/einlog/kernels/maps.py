@@ -173,7 +173,7 @@ class Mapping:
         result = replace(where, values=values, mask=mask)
         if not where.keys:
             return result
-        result = take(result, rows_where(mask.reshape(len(mask), -1).any(1), where.rows), context)
+        result = take(result, rows_where(np.asarray(mask.reshape(len(mask), -1).any(1)), where.rows), context)
         return replace(result, mask=None) if mask.size == len(mask) else result
 
     def _admitted(self, cells: Cells) -> Mask | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def _select(frame: Frame, axis: Axis, code: int, context: Context) -> Frame:
         return chosen
     if not 0 <= code < frame.extents[axis]:
         return empty(frame.axes - {axis}, frame.values is None, context)
-    before = (slice(None),) * (1 + list(frame.extents).index(axis))
+    before: tuple[Any, ...] = (slice(None),) * (1 + list(frame.extents).index(axis))
     return replace(
         frame,
         extents={other: extent for other, extent in frame.extents.items() if other != axis},

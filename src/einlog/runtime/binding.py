@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from einlog.data.columns import Codes, Keys, Listing
+from einlog.data.columns import Codes, Listing
 from einlog.data.dictionaries import Dictionary
 from einlog.data.tensors import Dense, Tensor
 from einlog.diagnostics import DataError, ProgramError, did_you_mean
@@ -94,8 +94,13 @@ def bind(
     for name in (name for name in wanted if name in data):
         source, found = symbols.sources[name], data[name]
         if isinstance(found, Listing):
-            keys = [evidence[domain].keys[places[name, position]] for position, domain in enumerate(source.domains)]
-            providers[name] = _from_listing(found, keys, source, symbols.predicates[source.predicate].operator, context)
+            codes = [
+                _codes(found, position, evidence[domain], places[name, position], source, dictionaries[domain])
+                for position, domain in enumerate(source.domains)
+            ]
+            providers[name] = _from_listing(
+                found, codes, source, symbols.predicates[source.predicate].operator, context
+            )
         else:
             providers[name] = from_array(found, symbols.predicates[source.predicate].boolean, arrays)
     _check_lone_variables(symbols, dictionaries, providers)
@@ -108,15 +113,21 @@ def from_array(block: Data, boolean: bool, arrays: ArrayLibrary) -> Dense:
     return Dense(arrays.asarray(block), tuple(block.shape))
 
 
-def _codes(listing: Listing, position: int, keys: Keys, source: Source, domain: Dictionary) -> Codes:
-    codes, found = domain.add(keys)
-    rows = listing.columns[position].rows
+def _codes(
+    listing: Listing, position: int, evidence: Evidence, place: int, source: Source, domain: Dictionary
+) -> Codes:
+    """The code of each row of a column, which is at that place in its domain's evidence."""
+    keys, rows = evidence.keys[place], listing.columns[position].rows
+    codes, found = domain.add(keys) if evidence.codes is None else (evidence.codes[place], np.ones(1, np.bool_))
     if not found.all():
+        from einlog.data.files.request import unit_of
+
         row = int(np.flatnonzero(~(found if rows is None else found[rows]))[0])
         key = keys[row if rows is None else rows[row]]
         key = key if isinstance(key, str) else key.item()
         spans = source.data.spans if isinstance(source.data, Rows) else ()
-        where = f" on line {listing.line(row)} of {listing.origin}" if listing.line else f" of {listing.origin}"
+        place = f" on {unit_of(listing.origin)} {listing.line(row)}" if listing.line else ""
+        where = f"{place} of {listing.origin}"
         fix = did_you_mean(key, map(str, getattr(domain, "keys", ()))) if isinstance(key, str) else None
         if domain.kind == "float" and domain.size is None:
             raise DataError(
@@ -129,11 +140,11 @@ def _codes(listing: Listing, position: int, keys: Keys, source: Source, domain: 
     return codes if rows is None else codes[rows]
 
 
-def _from_listing(listing: Listing, keys: list[Keys], source: Source, operator: str, context: Context) -> Tensor:
+def _from_listing(listing: Listing, columns: list[Codes], source: Source, operator: str, context: Context) -> Tensor:
     axes = [Axis(position, domain=domain) for position, domain in enumerate(source.domains)]
-    codes = {axis: _codes(listing, axis.id, keys[axis.id], source, context.domains[axis.domain]) for axis in axes}
+    codes = dict(zip(axes, columns, strict=True))
     if (load := getattr(listing, "load", None)) is not None:  # Its rows go from their file to the database.
-        streamed: Tensor = load(list(codes.values()), _SEMIRINGS[operator], context)
+        streamed: Tensor = load(columns, _SEMIRINGS[operator], context)
         return streamed
     values = None if listing.values is None or operator == "or" else context.arrays.asarray(listing.values)
     frame = merge_rows(Frame(codes, listing.count, {}, values), axes, _SEMIRINGS[operator], context)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import count
 
 import numpy as np
 
-from einlog.data.columns import Column, KeyKind, Keys, kind_of
+from einlog.data.columns import Codes, Column, KeyKind, Keys, kind_of
 from einlog.data.dictionaries import Dictionary, Listed, Positions, Undecided, growing
 from einlog.data.settle import settle
 from einlog.diagnostics import DataError, EinlogError, Span, did_you_mean
@@ -29,6 +30,8 @@ class Evidence:
     columns: list[tuple[Column, str, Span | None]] = field(default_factory=list)
     keys: list[Keys] = field(default_factory=list)
     """The columns' keys in the domain's one kind, once it is settled."""
+    codes: list[Codes] | None = None
+    """Their codes, if settling came by them."""
 
 
 def _size(domain: Domain, evidence: Evidence) -> int | None:
@@ -72,9 +75,6 @@ def _distinct(columns: Sequence[Keys]) -> Keys:
     filled = [keys for keys in columns if len(keys)]
     if not filled:
         return np.zeros(0, np.int64)
-    if kind_of(filled[0]) == "string":
-        # Unlike a set, a dict keeps the sorted runs that files tend to have, which the sort then only merges.
-        return np.array(sorted(dict.fromkeys(chain.from_iterable(keys.tolist() for keys in filled))), object)
     low, high = min(keys.min() for keys in filled), max(keys.max() for keys in filled)
     if kind_of(filled[0]) == "float" or int(high) - int(low) > 4 * sum(map(len, filled)):
         return unique(np.concatenate(filled))
@@ -82,6 +82,17 @@ def _distinct(columns: Sequence[Keys]) -> Keys:
     for keys in filled:
         present[keys - low] = True
     return np.flatnonzero(present) + int(low)
+
+
+def _strings(columns: Sequence[Keys]) -> tuple[Keys, list[Codes]]:
+    """The distinct strings, sorted, and each column's codes, with one look-up a key."""
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    numbered = [np.fromiter(map(numbers.__getitem__, keys.tolist()), np.int64, len(keys)) for keys in columns]
+    found = list(numbers)  # In order of appearance, with the sorted runs that files tend to have, which sort quickly.
+    order = np.fromiter(sorted(range(len(found)), key=found.__getitem__), np.int64, len(found))
+    codes = np.empty_like(order)
+    codes[order] = np.arange(len(order))
+    return np.fromiter(found, object, len(found))[order], [codes[column] for column in numbered]
 
 
 def _fixed(domain: Domain, evidence: Evidence, own: Keys) -> Dictionary | None:
@@ -92,7 +103,13 @@ def _fixed(domain: Domain, evidence: Evidence, own: Keys) -> Dictionary | None:
         return Positions(domain.name if domain.declared or not evidence.sizes else evidence.sizes[0][1], size)
     if domain.grows == "keys":
         return None
-    keys = _distinct([*evidence.keys, own])
+    columns = [*evidence.keys, own]
+    if any(len(keys) and kind_of(keys) == "string" for keys in columns):
+        if domain.grows == "positions":
+            return Positions(domain.name, None)
+        keys, evidence.codes = _strings(columns)
+        return Listed(domain.name, keys, ordered=True)
+    keys = _distinct(columns)
     integers = kind_of(keys) == "integer" and len(keys)
     if domain.grows == "positions":
         return Positions(domain.name, None, least=int(keys[-1]) + 1 if integers else 0)
@@ -173,5 +190,5 @@ def _check_mentions(domain: Domain, dictionary: Dictionary) -> None:
         if ranged and isinstance(key, int) and key < 0 and not mention.written and -key <= (dictionary.size or -key):
             continue
         if (ranged or domain.elements is not None) and code_of(key, dictionary) is None:
-            fix = did_you_mean(str(key), map(str, domain.elements or ()))
-            raise DataError(f"the key {key!r} is outside {dictionary.describe()}", mention.span, fix)
+            similar = did_you_mean(str(key), map(str, domain.elements or ()))
+            raise DataError(f"the key {key!r} is outside {dictionary.describe()}", mention.span, similar)

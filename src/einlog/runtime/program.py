@@ -89,7 +89,8 @@ class Program:
             return Run(self, dict(inputs), replay.options).finish(
                 replay.pipeline, replay.executable, replay.context(inputs)
             )
-        run = Run(self, self._loader.supplied(inputs), make_options(options))
+        chosen = make_options(options)
+        run = Run(self, self._loader_for(chosen).supplied(inputs), chosen)
         if self._learns:
             from einlog.learning.training import train
 
@@ -107,6 +108,10 @@ class Program:
         from einlog.learning import make_module
 
         return make_module(self, inputs or {}, options)
+
+    def _loader_for(self, options: Options) -> Loader:
+        """One that may leave a large file in place. Training keeps its data in memory, to cut batches from it."""
+        return self._loader if self._learns else Loader(self.graph.symbols, self._loader.folder, options)
 
     def _asking(self, queries: Sequence[tree.Query]) -> Program:
         """The same program with other queries."""
@@ -184,9 +189,8 @@ class Run:
 
     def load(self, pipeline: Pipeline, *, require: bool = True) -> None:
         """Load the sources that a pipeline reads, and those whose keys make up its domains."""
-        loader, symbols, domains = self.program._loader, self.program.graph.symbols, set(pipeline.domains)
-        if not self.program._learns:  # Training keeps its data in memory, to cut batches from it.
-            loader = Loader(loader.symbols, loader.folder, self.options)
+        loader, symbols = self.program._loader_for(self.options), self.program.graph.symbols
+        domains = set(pipeline.domains)
         for name, source in symbols.sources.items():
             needed = name not in self.data and (name in pipeline.sources or not domains.isdisjoint(source.domains))
             if needed and (found := loader.own(source)) is not None:
