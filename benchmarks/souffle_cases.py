@@ -31,16 +31,25 @@ def lines(data: bytes) -> list[bytes]:
 
 
 def judge(folder: Path, out: Path) -> tuple[str, str]:
-    """The verdict on one program, and its reason."""
+    """The verdict on one program, and its reason. Some programs have several folders of facts and answers."""
+    program = folder / f"{folder.name}.dl"
+    variants = sorted({path.parent for path in folder.glob(f"*/{folder.name}.out")})
+    verdicts = [compare(program, variant, variant, out) for variant in variants]
+    verdicts = verdicts or [compare(program, folder / "facts", folder, out)]
+    return max(verdicts, key=lambda verdict: verdict[0] != "matched")
+
+
+def compare(program: Path, facts: Path, folder: Path, out: Path) -> tuple[str, str]:
+    """Run a program on one set of facts. `folder` holds what it should give."""
     printed = io.StringIO()
     try:
         with redirect_stdout(printed), warnings.catch_warnings(action="ignore"):
-            run_souffle(folder / f"{folder.name}.dl", folder / "facts", out)
+            run_souffle(program, facts, out)
     except EinlogError as error:
         return "refused" if REFUSAL in error.cause else "failed", str(error).splitlines()[0]
     expected = {path.name: path.read_bytes() for path in folder.glob("*.csv")}
     found = {path.name: path.read_bytes() for path in out.glob("*.csv")}
-    if (transcript := folder / f"{folder.name}.out").exists():
+    if (transcript := folder / f"{program.stem}.out").exists():
         expected["standard output"], found["standard output"] = transcript.read_bytes(), printed.getvalue().encode()
     differing = [name for name in expected if name not in found or lines(expected[name]) != lines(found[name])]
     return ("wrong", ", ".join(differing)) if differing else ("matched", "")

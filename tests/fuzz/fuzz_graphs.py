@@ -10,6 +10,7 @@ import contextlib
 import json
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import atheris
@@ -18,6 +19,7 @@ with atheris.instrument_imports(include=["einlog.ir"]):
     import einlog
     from einlog.ir.dot import to_dot
     from einlog.ir.serialise import dumps_json, loads
+    from einlog.runtime.pipeline import specialise
     from einlog.runtime.program import Program
 
 FOREIGN = {
@@ -29,9 +31,13 @@ FOREIGN = {
     ],
     "outputs": [5],
 }
-KEPT = (Path(__file__).parents[1] / "graphs" / "kept" / "version1.json").read_text()
 ODD = [None, True, -1, 0, 1, 2, 40, 2**70, 0.5, "", "x", [], {}]
+INPUTS = {"P": [[1.0, 2.0], [3.0, 4.0]], "Scale": 2.0}
 OPERATORS = {"double": lambda key: 2.0 * key}
+KEPT = einlog.load(Path(__file__).parents[1] / "graphs" / "kept" / "version1.json").graph
+# One small document for each query, since an edit to a large one mostly falls where nothing runs.
+PARTS = [specialise(KEPT, [output], frozenset({"Scale"})) for output in KEPT.outputs if output.role == "query"]
+DOCUMENTS = [json.dumps(FOREIGN), *(dumps_json(replace(g, symbols=replace(g.symbols, variables=()))) for g in PARTS)]
 
 
 def places(value):
@@ -44,10 +50,10 @@ def places(value):
 
 
 def edited(provider):
-    document = json.loads(KEPT if provider.ConsumeIntInRange(0, 7) else json.dumps(FOREIGN))
+    document = json.loads(provider.PickValueInList(DOCUMENTS))
     for _ in range(provider.ConsumeIntInRange(1, 2)):
         everywhere = list(places(document))
-        container, key = provider.PickValueInList(everywhere)
+        container, key = provider.PickValueInList([*everywhere, *list(places(document.get("nodes"))) * 4])
         alike = [other[name] for other, name in everywhere if name == key and type(other[name]) is type(container[key])]
         if way := provider.ConsumeIntInRange(0, 3):
             container[key] = json.loads(json.dumps(provider.PickValueInList(ODD if way == 1 else alike)))
@@ -63,7 +69,7 @@ def check(data):
         graph = loads(edited(atheris.FuzzedDataProvider(data)), "fuzz")
         assert loads(dumps_json(graph).encode(), "again") == graph
         assert to_dot(graph)
-        inputs = {"P": [[1.0, 2.0], [3.0, 4.0]]} if "P" in graph.symbols.sources else {"Scale": 2.0}
+        inputs = {name: value for name, value in INPUTS.items() if name in graph.symbols.sources}
         result = Program(graph, operators=OPERATORS).run(inputs, max_rounds=100, memory=2**28)
         for tensor in result.values():
             list(tensor)

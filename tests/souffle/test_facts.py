@@ -89,6 +89,10 @@ def test_a_missing_file_is_an_error(souffle):
         souffle(copy("x: number"))
 
 
+def test_an_input_that_no_output_needs_may_be_absent(souffle):
+    assert souffle(".decl r, unused(x: number) .input unused .output r r(1).") == {"r": ["1"]}
+
+
 def test_a_missing_folder_is_found_before_the_run(tmp_path):
     (tmp_path / "p.dl").write_text(".decl r(x: number) .output r r(1 / 0).")
     with pytest.raises(DataError, match=r"folder .*absent does not exist"):

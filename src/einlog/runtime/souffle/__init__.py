@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from einlog.data.atomic import replacing
 from einlog.data.columns import Listing
 from einlog.diagnostics import DataError, EinlogError
+from einlog.ir.traverse import walk
 from einlog.runtime.answers import Answer
 from einlog.runtime.options import make_options
 from einlog.runtime.program import Run, compile
@@ -20,7 +22,7 @@ from einlog.syntax.parser import parse_query
 from einlog.syntax.souffle import read_unit, translate
 from einlog.syntax.souffle.kinds import Schema
 from einlog.syntax.souffle.preprocessor import read_source
-from einlog.syntax.souffle.tree import Kind
+from einlog.syntax.souffle.tree import Atom, Kind, Unit
 from einlog.syntax.tree import Query
 
 __all__ = ["run_souffle"]
@@ -48,10 +50,26 @@ def run_souffle(path: Path, facts: Path, out: Path, *, queries: Sequence[str] | 
             raise DataError(f"the folder {transfer.path.parent} does not exist", transfer.span, "create it first")
     program = compile(statements, files=False)
     names = None if queries else list(dict.fromkeys(transfer.relation for transfer in written))
+    if names is not None:
+        needed = _needed(unit, names)
+        transfers = [transfer for transfer in transfers if transfer.relation in needed]
     result = Run(program, _inputs(transfers, kinds), make_options(options)).compute(names)
     for transfer in written:
         _write(transfer, result[transfer.relation], kinds[transfer.relation])
     return result
+
+
+def _needed(unit: Unit, outputs: Sequence[str]) -> set[str]:
+    """The relations that the outputs rest on. Soufflé reads no other, so their files may be absent."""
+    reads: dict[str, set[str]] = defaultdict(set)
+    for clause in unit.clauses:
+        reads[clause.head.relation].update(part.relation for part in walk(clause) if type(part) is Atom)
+    needed, pending = set(outputs), list(outputs)
+    while pending:
+        new = reads[pending.pop()] - needed
+        needed |= new
+        pending += new
+    return needed
 
 
 def _inputs(transfers: Sequence[Transfer], kinds: dict[str, tuple[Kind, ...]]) -> dict[str, Listing]:
