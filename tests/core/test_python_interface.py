@@ -77,6 +77,7 @@ def test_a_tensor_that_no_query_needed_is_computed_when_asked_for():
         (lambda p: p.run({"Edge": []}, thread=2), "did you mean threads"),
         (lambda p: p.run({"Edge": []}, memory="lots"), "amount of memory"),
         (lambda p: p.run({"Edge": []}, dimension=8), "Tucker"),
+        (lambda p: p.run({"Edge": []}, checkpoint="c.safetensors"), "learns nothing"),
     ],
 )
 def test_wrong_calls_are_named(call, message):

@@ -95,6 +95,9 @@ class Program:
             from einlog.learning.training import train
 
             run = train(run)
+        elif chosen.training:
+            cause = f"{chosen.training[0][0]} is an option of training, and this program learns nothing"
+            raise EinlogError(cause, fix="declare a `param` and a `minimize`, or drop the option")
         result = run.compute(names)
         if key is not None and not run.options.trace and all(run.data[name] is value for name, value in inputs.items()):
             replay = Replay.of(self._pipeline(names, run.supplied, run.options), result._context, run.options, inputs)
