@@ -36,13 +36,14 @@ def translate(unit: Unit) -> tuple[tree.Statement, ...]:
     return (*statements, *(tree.Query(tree.Name(name, span=span), name, span=span) for name, span in queries.items()))
 
 
-def _input(relation: Relation) -> tree.Facts:
+def _input(relation: Relation) -> tree.Statement:
+    """A bare atom of variables declares an input. With no variables it would be a fact."""
     span = relation.span
     names = [name.lower() for name in relation.attributes]
     if len(set(names)) < len(names) or not all(name[0].isalpha() for name in names):
         names = [f"x{place}" for place in range(len(names))]
     atom = tree.Apply(relation.name, tuple(tree.Name(name, span=span) for name in names), span=span)
-    return tree.Facts((atom,), span=span)
+    return tree.Facts((atom,), span=span) if names else tree.TensorDeclaration("input", atom, span=span)
 
 
 def _fact(atom: Atom, schema: Schema) -> tree.Facts | None:
