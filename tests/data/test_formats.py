@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 from einlog.data.atomic import replacing
 from einlog.data.files import holds_array, write_array, write_file
 from einlog.data.text import read_text
-from einlog.diagnostics import DataError
+from einlog.diagnostics import DataError, EinlogWarning
 
 ROW_FORMATS = ["f.csv", "f.tsv", "f.facts", "f.csv.gz", "f.parquet", "f.jsonl"]
 
@@ -156,6 +156,7 @@ def test_a_workbook(tmp_path):
 
 def test_json_lines(tmp_path):
     path = save(tmp_path, "f.jsonl", '{"x": "7", "y": 1}\n\n{"y": 2, "x": "8"}\n')
-    assert plain(read(path, "(y, x)")) == [(1, "7"), (2, "8")]
+    with pytest.warns(EinlogWarning, match="taken by name"):
+        assert plain(read(path, "(y, x)")) == [(1, "7"), (2, "8")]
     with pytest.raises(DataError, match="line 3: the fields change order"):
         read(path, "(a, b)")

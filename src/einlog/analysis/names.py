@@ -101,6 +101,8 @@ class _Collector:
         self.names, self.find_operator, self.errors = Names(), find_operator, errors
         self.operators: dict[str, dict[str, Span | None]] = defaultdict(dict)
         self.equations: dict[str, list[tree.Equation]] = defaultdict(list)
+        self.reads: dict[str, list[tuple[str, ...]]] = defaultdict(list)
+        self.declared_axes: dict[str, tuple[str, ...]] = {}
 
     def note(self, name: str, arity: int | None, span: Span | None) -> TensorName:
         tensor = self.names.tensors.get(name) or self.names.tensors.setdefault(name, TensorName(name, span=span))
@@ -132,6 +134,7 @@ class _Collector:
                 self.equations[head_name(head)].append(statement)
             case tree.TensorDeclaration(_, head):
                 self.head(head, 0, "sum").declared = True
+                self.declared_axes[head_name(head)] = _plain_names(getattr(head, "arguments", ()))
             case tree.DomainDeclaration(name):
                 self._domain(name, statement)
 
@@ -149,6 +152,10 @@ class _Collector:
         if isinstance(statement, tree.Facts | tree.DomainDeclaration | tree.TensorDeclaration | tree.Objective):
             return
         for part in walk(statement):
+            if isinstance(part, tree.Index | tree.Apply):
+                self.reads[part.name].append(
+                    tuple(n if n and is_variable(n) else "" for n in _plain_names(part.arguments))
+                )
             if isinstance(part, tree.Index) or (isinstance(part, tree.Apply) and self.names.is_own(part.name)):
                 self.note(part.name, len(part.arguments), part.span)
             elif isinstance(part, tree.Apply) and part.name not in self.names.operators:
@@ -158,6 +165,10 @@ class _Collector:
                     self.note(part.name, len(part.arguments), part.span).operator = "or"
 
     def finish(self) -> None:
+        for tensor in self.names.tensors.values():
+            if tensor.arity and not tensor.columns and (tensor.declared or not tensor.defined):
+                declared = self.declared_axes.get(tensor.name, ())
+                tensor.columns = _input_columns(tensor.arity, declared, self.reads[tensor.name])
         for name, used in self.operators.items():
             distinct = [op for op in used if not (op == "sum" and used.keys() & {"max", "min"})]
             if "avg" in used or "logsumexp" in used:
@@ -182,6 +193,28 @@ class _Collector:
             tensor = self.names.tensors[name]
             if not others and not equation.guard and tensor.arity == 0 and tensor.operator == "sum":
                 self.names.scalars[name] = equation.body
+
+
+def _plain_names(arguments: Sequence[object]) -> tuple[str, ...]:
+    """Each argument's name, or "" if it is anything else or is repeated."""
+    names = [a.text if isinstance(a, tree.Name) and a.text != "_" else "" for a in arguments]
+    return tuple(name if names.count(name) == 1 else "" for name in names)
+
+
+def _input_columns(arity: int, declared: tuple[str, ...], reads: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """Names for an input that no head names: its declared domains, then the variables of its most telling read."""
+
+    def rank(read: tuple[str, ...]) -> tuple[object, ...]:
+        return read.count(""), -sum(len(name) > 1 for name in read), list(read) != sorted(read), read
+
+    columns = [name.lower() for name in declared] if len(declared) == arity else [""] * arity
+    columns = [name if columns.count(name) == 1 else "" for name in columns]
+    for read in sorted((read for read in reads if len(read) == arity), key=rank):
+        columns = [own or (name if name not in columns else "") for own, name in zip(columns, read, strict=True)]
+    if not any(columns):
+        return ()
+    spare = (name for name in (*"ijklmn", *(f"i{place}" for place in range(arity))) if name not in columns)
+    return tuple(name or next(spare) for name in columns)
 
 
 def _implied_arity(body: tree.Expression) -> int | None:

@@ -16,6 +16,7 @@ import numpy as np
 from einlog.data.columns import Column, Listing
 from einlog.data.files.arrays import check_axes, from_array
 from einlog.data.files.cells import from_rows, from_values
+from einlog.data.files.dates import to_python
 from einlog.data.files.request import Request
 from einlog.diagnostics import DataError
 
@@ -187,6 +188,10 @@ def _from_mapping(mapping: Mapping[Any, Any], request: Request) -> Listing:
 def _as_row(item: Any) -> Sequence[Any]:
     if isinstance(item, tuple | list):
         return item
+    return _as_row(to_python(item)) if isinstance(item, np.ndarray | np.generic) else _other_row(item)
+
+
+def _other_row(item: Any) -> Sequence[Any]:
     return _as_row(item.tolist()) if hasattr(item, "tolist") else (item,)
 
 
@@ -202,7 +207,8 @@ def _from_collection(collection: Iterable[Any], request: Request) -> Any:
         return from_array(_nested(items, request), request)
     fields = getattr(items[0], "_fields", None) if items else None
     rows = items if set(map(type, items)) <= {tuple, list} else list(map(_as_row, items))
-    if request.boolean and rows and all(isinstance(cell, bool | np.bool_) for row in rows for cell in row):
+    facts = isinstance(collection, Set) or any(isinstance(item, tuple) for item in items)
+    if request.boolean and rows and not facts and all(isinstance(c, bool | np.bool_) for row in rows for c in row):
         return from_array(_nested(items, request), request)
     return from_rows(rows, fields, int, request)
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
 from einlog.data.files.cells import encode, from_rows, normalised
+from einlog.data.files.dates import to_python
 from einlog.data.files.request import Request, plural
 from einlog.data.files.stores import choose
 from einlog.data.text import read_bytes, require_file
@@ -27,7 +28,7 @@ def from_array(array: NDArray[Any], request: Request) -> Listing | NDArray[Any]:
     """What an array means: a real tensor's values, or a relation's mask or rows."""
     kind = array.dtype.kind
     if array.dtype.names:
-        return from_rows(array.ravel().tolist(), array.dtype.names, int, request)
+        return from_rows(to_python(array.ravel()), array.dtype.names, int, request)
     if request.boolean and kind != "b":
         return _relation_rows(array, request)
     if kind not in "biuf":

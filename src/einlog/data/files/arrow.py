@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
-from einlog.data.files.cells import Line, drop_gaps, normalised, through, too_large
+from einlog.data.files.cells import Line, drop_gaps, normalised, rewrite, through, too_large
+from einlog.data.files.dates import UTC, trimmed
 from einlog.data.files.request import Request
 from einlog.diagnostics import DataError
 
@@ -88,8 +90,12 @@ def _keys(cells: Any, label: str, request: Request) -> Column:
     kind = cells.type
     if not len(cells):
         return Column(np.empty(0, np.int64), untyped=True)
-    if _is_text(kind) or pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_timestamp(kind):
+    if _is_text(kind) or pa.types.is_date(kind):
         return normalised(encode_strings(cells))
+    if pa.types.is_time(kind):
+        return rewrite(encode_strings(cells), trimmed)
+    if pa.types.is_timestamp(kind):  # Without its zone, a column holds the times in UTC.
+        return rewrite(encode_strings(cells.cast(pa.timestamp(kind.unit))), partial(trimmed, zone=UTC * bool(kind.tz)))
     if pa.types.is_decimal(kind):
         return replace(encode_strings(cells), untyped=True)
     if pa.types.is_floating(kind):

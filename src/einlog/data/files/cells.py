@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
+from einlog.data.files.dates import spelt
 from einlog.data.files.request import Request
 from einlog.diagnostics import DataError
 
@@ -97,6 +98,7 @@ def from_values(
     columns: Sequence[Sequence[Any]], labels: Sequence[str], rows: int, line: Line, request: Request
 ) -> Listing:
     """Columns of Python values: the keys, then any value."""
+    columns = [_dated(cells) if position < request.arity else cells for position, cells in enumerate(columns)]
     gaps = [_gaps(cells, is_key=position < request.arity) for position, cells in enumerate(columns)]
     kept = drop_gaps(gaps, labels, line, request)
     if kept is not None:
@@ -104,6 +106,10 @@ def from_values(
     keys = tuple(_keys(columns[axis], labels[axis], line, request) for axis in range(request.arity))
     values = None if request.boolean else _values(columns[-1], line, request)
     return Listing(request.origin, rows, keys, values, line)
+
+
+def _dated(cells: Sequence[Any]) -> Sequence[Any]:
+    return cells if set(map(type, cells)) <= {str, int, float} else list(map(spelt, cells))
 
 
 def _gaps(cells: Sequence[Any], *, is_key: bool) -> NDArray[np.bool_]:

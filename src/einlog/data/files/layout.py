@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from einlog.data.files.decimals import is_number
 from einlog.data.files.records import Record
-from einlog.data.files.request import Request, fold, plural
+from einlog.data.files.request import Request, fold, is_stock, plural
 from einlog.diagnostics import DataError, EinlogWarning
 
 SAMPLE = 64
@@ -161,7 +161,7 @@ def _find_header(rows: Sequence[Record], request: Request) -> int | None:
         return position if not recurs and _looks_like_header(row, names, below, request) else None
     if recurs and not set(request.variables) <= set(names):
         raise _header_or_row(row, request)
-    if recurs:
+    if recurs or (not set(request.variables) <= set(names) and _are_letters([names, *(r.cells for r in below)])):
         _warn_of_header(row, request)
     return position
 
@@ -184,7 +184,34 @@ def _looks_like_header(row: Record, names: list[str], below: Sequence[Record], r
     if all(known) or (any(numeric) and (all(numeric) or (numeric[-1] and not request.boolean))):
         _warn_of_header(row, request)
         return True
+    if _are_variables(row, labels, full, request):
+        _warn_of_header(row, request)
+        return True
     if any(numeric) or any(len(label) > 2 and fold(label) in variables for label in labels):
+        raise _header_or_row(row, request)
+    return False
+
+
+def _are_letters(rows: Sequence[Sequence[str]]) -> bool:
+    return all(len(cell) == 1 and cell.isalpha() for cells in rows for cell in cells)
+
+
+def _are_variables(row: Record, labels: list[str], below: Sequence[Sequence[str]], request: Request) -> bool:
+    """Whether a row is like the header that Einlog writes, the variables of some head, and unlike the rows below."""
+    if len(set(labels)) < len(labels) or not all(label.isidentifier() and label[0].islower() for label in labels):
+        return False
+    if is_stock(labels):
+        return True
+    cells = [cell for other in below for cell in other if cell]
+    if not cells:
+        return False
+    if not any(cell[0].islower() for cell in cells):
+        return _are_letters([labels]) or (len(labels) > 1 and all(cell[0].isupper() for cell in cells))
+    if not _are_letters([labels]):
+        return False
+    if all(len(cell) > 1 for cell in cells):
+        return True
+    if min(labels) > max(cells):  # Keys that are letters tend to start from a.
         raise _header_or_row(row, request)
     return False
 

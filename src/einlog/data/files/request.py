@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import unicodedata
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from einlog.diagnostics import DataError, did_you_mean
+from einlog.diagnostics import DataError, EinlogWarning, did_you_mean
 
 Form: TypeAlias = Literal["auto", "table", "grid", "tensor"]
 
@@ -77,6 +78,17 @@ def fold(name: str) -> str:
     return "".join(words)
 
 
+def is_stock(names: Sequence[str]) -> bool:
+    """Whether columns are called i, j, ... or x, y, ..., which only says that they are in order."""
+    return list(names) in (list("ijklmn"[: len(names)]), list("xyz"[: len(names)]))
+
+
+def unit_of(origin: str) -> str:
+    """What messages call a row of the file or input."""
+    rows = origin.lower().endswith((".parquet", ".db", ".duckdb", ".sqlite", ".sqlite3", ".npy"))
+    return "row" if rows or origin.startswith("the input ") or ", sheet " in origin else "line"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -124,12 +136,15 @@ class Request:
         if names and self.is_named_by(names):
             picked = [self.position(variable or "", names, width) for variable in self.variables]
             if len(set(picked)) == len(picked):
+                self._warn_of_reversal(picked)
                 return picked if self.boolean else [*picked, self._value_position(picked, names, width)]
         # pandas and R write their row numbers under an empty name.
         picked = list(range(1 if names and not names[0] and width == self.width + 1 else 0, width))
         if len(picked) != self.width:
             fix = self._choose(names) if width > self.width else "check the columns against the tensor's indices"
             raise DataError(f"{self.origin} has {plural(width, 'column')}{_listed(names)}, but {self.needs}", fix=fix)
+        if names and is_stock([names[position] for position in picked[: self.arity]]):
+            return picked
         for variable, position in zip(self.variables, picked, strict=False):
             if names and variable and (found := _matches(variable, names)) and position not in found:
                 raise DataError(
@@ -138,6 +153,15 @@ class Request:
                     fix=self._choose(names),
                 )
         return picked
+
+    def _warn_of_reversal(self, picked: Sequence[int]) -> None:
+        """`Child(x, y) <- Parent(y, x)` may mean to turn the columns x and y round, which going by name undoes."""
+        letters = [variable or "" for variable in self.variables]
+        turned = letters != sorted(letters) and list(picked) != sorted(picked)
+        if turned and self.form == "auto" and all(len(letter) == 1 for letter in letters):
+            cause = f"the columns of {self.origin} are taken by name, as ({', '.join(letters)}), not in their order"
+            fix = "put them in that order to confirm it, or rename them to have them taken in order"
+            warnings.warn(EinlogWarning(cause, fix=fix), stacklevel=2)
 
     def position(self, column: str | int, names: Sequence[str] | None, width: int) -> int:
         if isinstance(column, int):

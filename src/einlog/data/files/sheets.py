@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import io
 import re
 import warnings
@@ -15,6 +14,7 @@ import openpyxl
 from numpy.typing import NDArray
 
 from einlog.data.columns import Listing
+from einlog.data.files.dates import spelt
 from einlog.data.files.delimited import take_sample
 from einlog.data.files.layout import find_layout
 from einlog.data.files.records import PADDING, Record
@@ -80,6 +80,4 @@ def _text(cell: Any) -> str:
         value = int(value)
     if isinstance(value, int) and re.fullmatch(r"00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # The sheet shows 007.
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    return str(value).strip(PADDING)
+    return str(spelt(value)).strip(PADDING)
