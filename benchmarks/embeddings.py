@@ -71,7 +71,10 @@ def links():
         runs = []
         for model in ("complex", "tucker"):
             start = time.perf_counter()
-            result = einlog.load(EXAMPLES / f"{model}.tl").run(splits, outputs=["Score", "ValidMRR"], threads=1)
+            numbered = {"Train": [(n, *row) for n, row in enumerate(splits["Train"])]} if model == "complex" else {}
+            result = einlog.load(EXAMPLES / f"{model}.tl").run(
+                splits | numbered, outputs=["Score", "ValidMRR"], threads=1
+            )
             ranks = rank_links(result["Score"], both_ways(splits["Test"]), both_ways(splits["Train"] + splits["Valid"]))
             runs.append((float(result["ValidMRR"]), model, ranks, time.perf_counter() - start))
         for valid, model, ranks, seconds in runs:

@@ -18,7 +18,7 @@ LogP[h, r, w, t] = log_softmax(Score[h, r, w, t])
 LogQ[h, r., w, t] = log_softmax(Score[h, r, w, t])      // predicting the relation too helps (Chen and others, 2021)
 
 Loss avg= -LogP[h, r, w, t] - 0.5 LogQ[h, r, w, t] if Fact(h, r, w, t)
-minimize Loss with adam(lr=0.01), steps=200, keep max ValidMRR
+minimize Loss with adam(lr=0.02), steps=300, keep max ValidMRR
 
 // The filtered rank of a validation fact. Test facts are read only here, so as not to count as wrong answers.
 Check(h, r, Forward, t) <- Valid(h, r, t)

@@ -6,7 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 import einlog
+from einlog.backends.tucker import TuckerBackend
 from einlog.backends.tucker.threshold import degrees_of, passing_score
+from einlog.ir.nodes import Einsum
+from einlog.ir.statistics import Statistics
+from einlog.ir.traverse import inputs_of
+from einlog.kernels.context import Settings
 
 CASES = Path(__file__).parents[1] / "conformance" / "cases"
 TWO_HOPS = "input P(Node, Node)\nG(x, z) <- P(x, y), P(y, z)\nG?"
@@ -183,6 +188,23 @@ def test_a_tolerance_chooses_the_dimension(tolerance):
     (estimate,) = result.approximation.estimates
     assert "random" in estimate.factors
     assert len(set(result["G"]) ^ set(program.run(data)["G"])) <= 2 * tolerance * len(data["P"])
+
+
+def test_a_temperature_reaches_a_rule_that_is_chained_backwards():
+    source = "P(A, B), P(B, C), P(C, D)\nR(x, y) <- P(x, y)\nR(x, z) <- R(x, y), P(y, z)\nR(A, x)?"
+    result = einlog.compile(source).run(backend="tucker", temperature={"R": 0.1})
+    assert {(estimate.relation, estimate.temperature) for estimate in result.approximation.estimates} == {("R", 0.1)}
+
+
+def test_the_router_is_offered_a_price_only_within_a_tolerance():
+    (node,) = [node for node in einlog.compile(TWO_HOPS).graph.nodes if isinstance(node, Einsum) and node.label == "G"]
+    known = dict.fromkeys((*inputs_of(node), node.result), Statistics((5000, 5000), 5000, (0, 1), True, "sparse"))
+
+    def cost(**options):
+        return TuckerBackend().cost(node, known, Settings(memory=10**10, backend_options=tuple(options.items())))
+
+    assert cost(tolerance=0.9) < cost(tolerance=1e-12) < np.inf
+    assert cost() == cost(tolerance=0.1, dimension=64) == np.inf
 
 
 def test_a_tolerance_alone_leaves_cheap_work_exact():

@@ -97,7 +97,9 @@ def blocks():
 def test_link_prediction_examples(model):
     pytest.importorskip("torch")
     splits = blocks()
-    result = einlog.load(EXAMPLES / f"{model}.tl").run(splits, outputs=["Score"], threads=1)
+    numbered = {"Train": [(n, *row) for n, row in enumerate(splits["Train"])]} if model == "complex" else {}
+    source = (EXAMPLES / f"{model}.tl").read_text(encoding="utf-8").replace("steps=300", "steps=60")
+    result = einlog.compile(source).run(splits | numbered, outputs=["Score"], threads=1)
     test, known = (
         [(h, r, "Forward", t) for h, r, t in rows] for rows in (splits["Test"], splits["Train"] + splits["Valid"])
     )

@@ -33,7 +33,7 @@ class Choices:
 
     def naming(self, rule: Located) -> list[str | int]:
         """The keys of `temperatures` that name a rule, the most specific first."""
-        names: list[str | int] = [rule.span.line, rule.label] if rule.span else [rule.label]
+        names: list[str | int] = [rule.span.line, head_of(rule)] if rule.span else [head_of(rule)]
         return [name for name in names if name in self.temperatures]
 
     def temperature_of(self, rule: Located) -> float:
@@ -53,6 +53,11 @@ class Choices:
         """The variance of the inner product of two keys' drawn vectors."""
         exact = self.kind != "random" and self.width(size, dimension) == size
         return 0.0 if exact else 1 / dimension
+
+
+def head_of(rule: Located) -> str:
+    """The name that the user wrote. Backward chaining marks its copies of a relation with a suffix."""
+    return rule.label.partition("^")[0] or "a rule"
 
 
 def _number(value: object) -> bool:

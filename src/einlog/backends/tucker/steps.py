@@ -10,7 +10,7 @@ import numpy as np
 
 from einlog.backends.base import Declined
 from einlog.backends.tucker.approximation import Approximation, Estimate
-from einlog.backends.tucker.choices import read_choices
+from einlog.backends.tucker.choices import head_of, read_choices
 from einlog.backends.tucker.cores import extract, join, scores_at
 from einlog.backends.tucker.errors import Sample
 from einlog.backends.tucker.factors import FactorStore
@@ -143,7 +143,7 @@ class Step:
         else:
             return
         if self.choices.tolerance is None:
-            said = f"{self.node.label or 'this rule'} ran exactly, not on embeddings: {cause}"
+            said = f"{head_of(self.node)} ran exactly, not on embeddings: {cause}"
             self.context.warnings.append(EinlogWarning(said, self.node.span, "lower --dimension, or split the rule"))
         raise Declined(cause)
 
@@ -159,7 +159,7 @@ class Step:
         if isinstance(wrong, Sample):
             wrong = wrong.differences(scores_at(cluster, core, factors, wrong.codes), self.passing)
         kinds = {f"{store.kind(d, size, dimension)} factors, D = {factors[d].shape[1]}" for d, size in domains.items()}
-        cells, label = prod(sizes[axis] for axis in cluster.kept), self.node.label or "a rule"
+        cells, label = prod(sizes[axis] for axis in cluster.kept), head_of(self.node)
         self.estimates.append(
             Estimate(label, "; ".join(sorted(kinds)), self.temperature, predicted, 1, cells, len(scored.weights), wrong)
         )
