@@ -57,6 +57,20 @@ def test_inputs_queries_counts_and_the_trace(einlog, tmp_path):
     assert einlog("run", "p.tl", "--query", "Count[x]", "--format", "tsv").stdout == "Ada\t2.0\nBo\t1.0\n"
 
 
+def test_scalars_are_given_as_numbers(einlog, tmp_path):
+    (tmp_path / "k.tl").write_text("Y = K L + On() + 2 Off()\nY?")
+    (tmp_path / "l.csv").write_text("4\n")
+    inputs = ["--input=K=-2.5", "--input=L=l.csv", "--input=On=true", "--input=Off=false"]
+    assert einlog("run", "k.tl", *inputs).stdout == "Y = -9\n"
+
+
+def test_an_input_with_options_has_its_columns_picked_by_name(einlog, tmp_path):
+    (tmp_path / "l.tl").write_text("Lives(person, city)\nLives?")
+    (tmp_path / "l.csv").write_text("city,person\nOslo,Ada\n,Bo\n")
+    done = einlog("run", "l.tl", "--input", 'Lives=table("l.csv", missing="skip")', "--format", "tsv")
+    assert (done.stdout, done.stderr) == ("Ada\tOslo\n", "")
+
+
 def test_check_writes_out_sums_and_domains(einlog):
     shown = einlog("check", "p.tl", "--explain").stdout
     assert "Count[x] = sum(y: Ancestor(x, y))" in shown

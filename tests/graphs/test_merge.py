@@ -3,7 +3,7 @@ import pytest
 
 import einlog
 from einlog.diagnostics import ProgramError
-from einlog.ir.merge import merge
+from einlog.ir import merge
 from einlog.ir.traverse import all_nodes
 from einlog.runtime.program import Program
 

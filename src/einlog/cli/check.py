@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from einlog.analysis import explain as explanation
-from einlog.cli.options import input_option, program_argument
+from einlog.cli.inputs import Given, as_inputs, input_option
+from einlog.cli.options import program_argument
 from einlog.diagnostics import EinlogWarning, did_you_mean
 from einlog.ir.symbols import Supplied
 from einlog.runtime.binding import bind, choose_library
@@ -20,11 +21,11 @@ from einlog.runtime.program import load
 @program_argument
 @input_option
 @click.option("--explain", is_flag=True, help="Print every statement with its sums written out, and every domain.")
-def check(program: Path, inputs: dict[str, object], explain: bool) -> None:
+def check(program: Path, inputs: dict[str, Given], explain: bool) -> None:
     """Find the faults of a program, and of its facts and files, without running it."""
     compiled = load(program)
     symbols, loader = compiled.graph.symbols, compiled._loader
-    data = loader.supplied(inputs)
+    data = loader.supplied(as_inputs(inputs, symbols))
     data |= {
         name: found
         for name, source in symbols.sources.items()

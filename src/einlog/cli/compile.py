@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from einlog.cli.options import engine_options, input_option, program_argument
+from einlog.cli.inputs import Given, as_inputs, input_option
+from einlog.cli.options import engine_options, program_argument
 from einlog.compiler.passes.rewriting import output_tensors
 from einlog.data.atomic import replacing
 from einlog.ir.statistics import Statistics
@@ -60,12 +61,12 @@ def _bytecode(run: Run, pipeline: Pipeline) -> str:
     )
 
 
-def _stage(program: Program, stage: str, inputs: dict[str, object], options: dict[str, Any]) -> str | bytes:
+def _stage(program: Program, stage: str, inputs: dict[str, Given], options: dict[str, Any]) -> str | bytes:
     if stage in ("json", "binary"):
         from einlog.ir.serialise import dumps_binary, dumps_json
 
         return dumps_json(program.graph) if stage == "json" else dumps_binary(program.graph)
-    run = Run(program, program._loader.supplied(inputs), make_options(options))
+    run = Run(program, program._loader.supplied(as_inputs(inputs, program.graph.symbols)), make_options(options))
     pipeline = program._pipeline(None, run.supplied, run.options)
     if stage == "dot":
         from einlog.ir.dot import to_dot
@@ -87,7 +88,7 @@ def _stage(program: Program, stage: str, inputs: dict[str, object], options: dic
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
 @input_option
 @engine_options
-def compile(program: Path, stage: str, output: Path | None, inputs: dict[str, object], **options: Any) -> None:
+def compile(program: Path, stage: str, output: Path | None, inputs: dict[str, Given], **options: Any) -> None:
     """Print a stage of a program's compilation, or save its graph."""
     if stage == "binary" and output is None and sys.stdout.isatty():
         raise click.UsageError("a binary graph needs -o FILE")

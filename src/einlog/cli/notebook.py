@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from einlog.cli.options import engine_options
+from einlog.cli.output import answers_to_show
 from einlog.diagnostics import DataError, EinlogError, did_you_mean
 from einlog.ir.symbols import Supplied
 from einlog.runtime import program as programs
 from einlog.runtime.display import to_html, to_text
-from einlog.runtime.results import Result
 from einlog.syntax import tree
 from einlog.syntax.parser import parse
 
@@ -70,14 +70,10 @@ def _run_cell(namespace: dict[str, object], line: str, cell: str) -> None:
     result = program.run(dict(_inputs(program, namespace, pairs)), **options)
     if target:
         namespace[target] = result
-    for answer in result.answers or (() if target or facts else _computed(result)):
+    for answer in result.answers if target or facts else answers_to_show(result):
         display({"text/plain": to_text(answer), "text/html": to_html(answer)}, raw=True)
     for fact in facts:
         print(result.why(fact))
-
-
-def _computed(result: Result) -> list[Any]:
-    return [] if result._with_role("write") else list(result.values())
 
 
 def _inputs(

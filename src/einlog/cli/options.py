@@ -1,22 +1,22 @@
-"""The options that several commands share."""
+"""The options that say how a program is run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from einlog.diagnostics import EinlogError
-from einlog.ir.symbols import File
 from einlog.runtime.options import CHAININGS, DTYPES, MODES, ROUTERS, parse_size
 
 F = TypeVar("F", bound=Callable[..., Any])
 program_argument = click.argument("program", type=click.Path(path_type=Path))
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
+def _stacked(*options: Callable[[F], F]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -42,36 +42,7 @@ def _backend(context: click.Context, parameter: click.Parameter, name: str) -> s
     return name
 
 
-def input_file(text: str) -> File | str:
-    """A file's name, or `table("f.csv", header=true)` and the like, as a program would write it."""
-    if not text.startswith(("table(", "grid(", "tensor(")):
-        return text
-    from einlog.analysis.constants import Constants
-    from einlog.analysis.data import read_file_source
-    from einlog.analysis.names import Names
-    from einlog.syntax import tree
-    from einlog.syntax.parser import parse_query
-
-    names = Names()
-    return read_file_source(parse_query(text, "<input>").body, tree.Name("_"), names, Constants(names)) or text
-
-
-def _inputs(context: click.Context, parameter: click.Parameter, pairs: Iterable[str]) -> dict[str, File | str]:
-    inputs: dict[str, File | str] = {}
-    for pair in pairs:
-        name, _, file = pair.partition("=")
-        if not name or not file or name in inputs:
-            raise click.BadParameter(f"{name} is given twice" if name in inputs else f"write NAME=FILE, not {pair!r}")
-        inputs[name] = input_file(file)
-    return inputs
-
-
-input_option = click.option(
-    "--input", "inputs", multiple=True, metavar="NAME=FILE", callback=_inputs,
-    help="""Supply a tensor from a file. FILE may be written as in a program: 'table("f.csv", header=true)'.""",
-)  # fmt: skip
-
-engine_options = stacked(
+engine_options = _stacked(
     click.option(
         "--backend",
         default="auto",
@@ -111,5 +82,36 @@ engine_options = stacked(
     click.option("--spark", metavar="URL", help="The Spark master or Spark Connect server to join."),
     click.option(
         "--work-folder", metavar="DIR", help="Where the database spills, or a folder that all Spark executors share."
+    ),
+)
+
+training_options = _stacked(
+    click.option("--checkpoint", type=_FILE, help="Save training in this safetensors file, and resume from it."),
+    click.option("--plot", type=_FILE, help="Draw the loss curve in this .png, .svg or .pdf file."),
+)
+
+tucker_options = _stacked(
+    click.option(
+        "--dimension",
+        type=click.IntRange(1),
+        metavar="D",
+        help="With --backend tucker: the length of a key's vector. By default, 1024.",
+    ),
+    click.option(
+        "--temperature",
+        type=click.FloatRange(0),
+        metavar="T",
+        help="With --backend tucker: above 0, weaker evidence passes and facts have degrees.",
+    ),
+    click.option(
+        "--factors",
+        type=click.Choice(("auto", "random", "orthonormal", "hosvd", "hooi")),
+        help="With --backend tucker: where the vectors come from.",
+    ),
+    click.option(
+        "--tolerance",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        metavar="P",
+        help="Let a rule run on embeddings if that is cheaper and under this share of its facts is predicted wrong.",
     ),
 )

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, TextIO
 
 from einlog.runtime.answers import Answer
+from einlog.runtime.results import Result
 
 FORMATS = ("table", "tsv", "json")
 _BATCH = 10_000
@@ -55,25 +56,22 @@ def _tsv(answer: Answer, out: TextIO) -> None:
 def _cell(cell: object, is_value: bool) -> str:
     if isinstance(cell, str):
         return cell if cell.isprintable() and cell else repr(cell)
-    return (
-        f"{cell:.0f}"
-        if is_value and isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
-        else f"{cell:.6g}"
-        if is_value
-        else str(cell)
-    )
+    if not is_value:
+        return str(cell)
+    return f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else f"{cell:.6g}"
+
+
+def _scalar(answer: Answer) -> str:
+    if answer.boolean:
+        return f"{answer.name}: {'true' if len(answer) else 'false'}\n"
+    return next((f"{answer.name} = {_cell(value, True)}\n" for (value,) in answer), f"{answer.name}: no entry\n")
 
 
 def _table(answer: Answer, out: TextIO) -> None:
     columns = answer.columns
     value = -1 if answer.boolean else len(columns) - 1
     if len(columns) == (not answer.boolean):
-        shown = (
-            ("true" if len(answer) else "false")
-            if answer.boolean
-            else next((_cell(row[0], True) for row in answer), "no entry")
-        )
-        out.write(f"{answer.name}{': ' if answer.boolean or not len(answer) else ' = '}{shown}\n")
+        out.write(_scalar(answer))
         return
     out.write(f"{answer.name}: {len(answer):,} row{'' if len(answer) == 1 else 's'}\n")
     widths: list[int] = []
@@ -83,6 +81,11 @@ def _table(answer: Answer, out: TextIO) -> None:
             widths = [max(map(len, column)) for column in zip(columns, *cells, strict=True)]
             cells[:0] = [list(columns), ["-" * width for width in widths]]
         out.write("".join(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() + "\n" for row in cells))
+
+
+def answers_to_show(result: Result) -> Sequence[Answer]:
+    """A program with no query or write shows what it declares as outputs or, failing that, all that it computes."""
+    return result.answers or ([] if result._with_role("write") else list(result.values()))
 
 
 def print_answers(answers: Sequence[Answer], layout: str, count: bool, out: TextIO) -> None:

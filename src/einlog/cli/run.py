@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from einlog.cli.options import engine_options, input_option, program_argument
-from einlog.cli.output import FORMATS, print_answers
+from einlog.cli.inputs import Given, as_inputs, input_option
+from einlog.cli.options import engine_options, program_argument, training_options, tucker_options
+from einlog.cli.output import FORMATS, answers_to_show, print_answers
 from einlog.cli.progress import TerminalProgress
-from einlog.cli.training_options import training_options
-from einlog.cli.tucker_options import tucker_options
 from einlog.runtime.program import load
+
+_FOLDER = click.Path(path_type=Path)
 
 
 @click.command()
@@ -25,14 +26,14 @@ from einlog.runtime.program import load
 @click.option("--format", "layout", type=click.Choice(FORMATS), default="table", help="How to print the answers.")
 @click.option("--count", is_flag=True, help="Print how many rows each answer has, not the rows.")
 @click.option("--trace", is_flag=True, help="Show each step, its backend, its entries and its time on standard error.")
-@click.option("-F", "facts", type=click.Path(path_type=Path), help="For a Soufflé program: the folder of its facts.")
-@click.option("-D", "out", type=click.Path(path_type=Path), help="For a Soufflé program: the folder for its output.")
+@click.option("-F", "--fact-dir", "facts", type=_FOLDER, metavar="DIR", help="Where a Soufflé program's facts are.")
+@click.option("-D", "--output-dir", "out", type=_FOLDER, metavar="DIR", help="Where its output goes; - prints it.")
 @engine_options
 @training_options
 @tucker_options
 def run(
     program: Path,
-    inputs: dict[str, object],
+    inputs: dict[str, Given],
     queries: tuple[str, ...],
     layout: str,
     count: bool,
@@ -53,11 +54,9 @@ def run(
                 raise click.UsageError("a Soufflé program reads its inputs from the folder given with -F")
             result = run_souffle(program, facts or Path(), out or Path(), **options)
         else:
-            result = load(program).run(inputs, **options)
+            loaded = load(program)
+            result = loaded.run(as_inputs(inputs, loaded.graph.symbols), **options)
     if result.approximation is not None:
         click.echo(result.approximation, err=True)
     if not souffle or queries:
-        # A program with no query shows what it declares as outputs or, failing that, everything that it computes.
-        print_answers(
-            result.answers or ([] if result._with_role("write") else list(result.values())), layout, count, sys.stdout
-        )
+        print_answers(answers_to_show(result), layout, count, sys.stdout)

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from einlog.cli.options import engine_options, input_option, program_argument
+from einlog.cli.inputs import Given, as_inputs, input_option
+from einlog.cli.options import engine_options, program_argument
 from einlog.cli.progress import TerminalProgress
 
 
@@ -22,7 +23,7 @@ from einlog.cli.progress import TerminalProgress
 @click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many contributions a sum shows.")
 @click.option("--depth", type=click.IntRange(1), default=2, metavar="N", help="How many levels of sums are opened.")
 @engine_options
-def why(program: Path, fact: str, inputs: dict[str, object], layout: str, top: int, depth: int, **options: Any) -> None:
+def why(program: Path, fact: str, inputs: dict[str, Given], layout: str, top: int, depth: int, **options: Any) -> None:
     """Show why FACT holds or does not, or where an entry's value comes from.
 
     FACT is written as in a program: 'Ancestor(Ada, Flo)' or 'Dist[Oslo]'.
@@ -33,5 +34,6 @@ def why(program: Path, fact: str, inputs: dict[str, object], layout: str, top: i
     loaded = load(program)
     read_question(loaded, fact)  # A mistake in the fact should not wait for training.
     with TerminalProgress() as progress:
-        proof = loaded.run(inputs, outputs=[], progress=progress, **options).why(fact, top=top, depth=depth)
+        result = loaded.run(as_inputs(inputs, loaded.graph.symbols), outputs=[], progress=progress, **options)
+        proof = result.why(fact, top=top, depth=depth)
     sys.stdout.write(proof.to_dot() if layout == "dot" else f"{proof.to_json() if layout == 'json' else proof}\n")

@@ -16,6 +16,7 @@ from einlog.ir.symbols import SymbolTable
 
 if TYPE_CHECKING:
     from einlog.ir.dot import to_dot
+    from einlog.ir.merging import merge
     from einlog.ir.serialise import dumps_binary, dumps_json, loads
     from einlog.ir.verifier import verify, verify_program
 
@@ -24,6 +25,7 @@ _HOMES = {
     "dumps_binary": "serialise",
     "dumps_json": "serialise",
     "loads": "serialise",
+    "merge": "merging",
     "verify": "verifier",
     "verify_program": "verifier",
 }
@@ -45,6 +47,7 @@ __all__ = [
     "dumps_json",
     "geometric_spec",
     "loads",
+    "merge",
     "sort_axes",
     "to_dot",
     "verify",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from einlog.cli.options import input_file
+from einlog.cli.inputs import parse_given
 from einlog.cli.shell.session import Session, State
 from einlog.diagnostics import EinlogError, did_you_mean
 from einlog.runtime.program import is_saved_graph, read_statements
@@ -36,7 +36,7 @@ def _input(session: Session, pair: str) -> None:
     name, _, file = (part.strip() for part in pair.partition("="))
     if not file:
         raise EinlogError("an input needs a name and a file", fix="write :input NAME=FILE")
-    session.supply(name, input_file(file.strip('"')))
+    session.supply(name, parse_given(file.strip('"')))
 
 
 def _list(session: Session, _: str) -> None:
@@ -57,7 +57,7 @@ def _quit(session: Session, _: str) -> None:
 COMMANDS = {
     "why": Command("FACT", "Show why a fact holds or does not, or where a value comes from", Session.explain),
     "load": Command("FILE", "Start again from a program, without its queries and writes", _load),
-    "input": Command("NAME=FILE", "Supply a tensor from a file", _input),
+    "input": Command("NAME=FILE", "Supply a tensor from a file, or a scalar as a number", _input),
     "list": Command("", "Print the program so far", _list),
     "forget": Command("NAME", "Drop what defines a tensor", Session.forget),
     "undo": Command("", "Take back the last change", lambda session, _: session.undo()),

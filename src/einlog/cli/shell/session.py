@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from einlog.analysis.names import head_name
+from einlog.cli.inputs import Given, as_inputs
 from einlog.cli.output import print_answers
 from einlog.cli.progress import TerminalProgress
 from einlog.diagnostics import EinlogError, EinlogWarning, did_you_mean
@@ -30,7 +31,7 @@ class State:
 
     statements: tuple[tree.Statement, ...] = ()
     folder: Path = Path()
-    inputs: Mapping[str, File | str] = field(default_factory=dict)
+    inputs: Mapping[str, Given] = field(default_factory=dict)
 
 
 class Session:
@@ -58,7 +59,7 @@ class Session:
             self.state, self.words = after, words
             _note_sums(before.statements, added)
 
-    def supply(self, name: str, file: File | str) -> None:
+    def supply(self, name: str, file: Given) -> None:
         program = self._build(self.state)
         if name not in program.graph.symbols.sources:
             raise program._loader._not_an_input(name)
@@ -97,7 +98,7 @@ class Session:
                 warnings.warn(warning, stacklevel=1)
         return program
 
-    def _read(self, program: Program, source: Source, given: File | str | None) -> Data | None:
+    def _read(self, program: Program, source: Source, given: Given | None) -> Data | None:
         """A source's data. A file is read again only if it has changed."""
         loader, predicate = program._loader, program.graph.symbols.predicates[source.predicate]
         file = given or source.data
@@ -111,10 +112,8 @@ class Session:
             stamp = None
         key = (path, file, predicate.arity, predicate.boolean, predicate.columns if given else ())
         if stamp is None or key not in self._files or self._files[key][0] != stamp:
-            self._files[key] = (
-                stamp,
-                loader.supplied({source.name: given})[source.name] if given else loader.own(source),
-            )
+            supplied = loader.supplied(as_inputs({source.name: given} if given else {}, program.graph.symbols))
+            self._files[key] = (stamp, supplied[source.name] if given else loader.own(source))
         return self._files[key][1]
 
     def _data(self, program: Program, state: State) -> dict[str, Data]:
