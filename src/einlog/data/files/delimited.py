@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
 from einlog.data.files.cells import encode, rewrite
+from einlog.data.files.hashing import encode_lines
 from einlog.data.files.layout import SAMPLE, Layout, find_layout, is_comment
 from einlog.data.files.records import PADDING, Dialect, Record, skip_lines, split_records
 from einlog.data.files.request import Request
@@ -153,6 +154,8 @@ def _split(data: bytes, layout: Layout, separator: str) -> list[Column] | None:
     integers = _integers(data, rows * width)
     if integers is not None:
         return [Column(integers[position::width].copy()) for position in layout.picked]
+    if (hashed := encode_lines(data, width, layout.picked)) is not None:
+        return hashed
     cells = data.decode().split("\n")
     return [encode(cells[position::width]) for position in layout.picked]
 
