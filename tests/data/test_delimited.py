@@ -79,7 +79,7 @@ def test_a_table_reads_as_its_clean_twin(tmp_path, twin):
         ("f.csv", "2.5\n", "[]", {}, 2.5),
         ("f.csv", "a;b\n0,5;1\n", "[i, j]", {"form": "grid"}, [[0.5, 1]]),
         ("f.facts", 'x\ty\n"a"\t# b \n\tc\n', "(x, y)", {}, [("x", "y"), ('"a"', "# b "), ("", "c")]),
-        ("f.txt", "to be\n or  be", "(p, w)", {}, [(0, "to"), (1, "be"), (2, "or"), (3, "be")]),
+        ("f.txt", "to\n be or  be", "(p, w)", {}, [(0, "to"), (1, "be"), (2, "or"), (3, "be")]),
         ("f.txt", "5 6\n7 8\n", "(x, y)", {"form": "table"}, [(5, 6), (7, 8)]),
     ],
 )

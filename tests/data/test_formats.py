@@ -1,5 +1,8 @@
 import os
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import duckdb
@@ -53,6 +56,22 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(DataError, match="no way to hold"):
         write_file(path, ["k"], [[np.array(["a"], object)], [np.array(["a\tb"], object)]])
     assert (path.read_text(), os.listdir(tmp_path)) == ("old\n", ["f.facts"])
+
+
+def test_a_killed_write_leaves_the_old_file(tmp_path):
+    path = save(tmp_path, "f.csv", "old\n")
+    script = """
+import os, pathlib, signal, sys, numpy
+from einlog.data.files import write_file
+
+def chunks():
+    yield [numpy.arange(20_000)]
+    os.kill(os.getpid(), signal.SIGKILL)
+
+write_file(pathlib.Path(sys.argv[1]), ["k"], chunks())
+"""
+    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == -signal.SIGKILL
+    assert path.read_text() == "old\n"
 
 
 def test_replacing_keeps_links_and_permissions(tmp_path):
@@ -138,6 +157,41 @@ def test_a_view_cannot_read_other_files(tmp_path):
         database.execute(f"CREATE VIEW leak AS FROM read_csv('{other}')")
     with pytest.raises(DataError, match="disabled"):
         read(tmp_path / "it's.duckdb", "(x)")
+
+
+@pytest.mark.parametrize(("content", "head"), [("1\n\n3\n", "[i]"), ("1,2\n,\n3,4\n", "[i, j]")])
+def test_a_blank_row_does_not_shift_a_grid_in_silence(tmp_path, content, head):
+    with pytest.warns(EinlogWarning, match="1 line with no numbers"):
+        assert len(read(save(tmp_path, "f.csv", content), head, "grid")) == 2
+
+
+def workbook(folder, *rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(folder / "f.xlsx")
+    return folder / "f.xlsx"
+
+
+def test_text_in_a_sheet_does_not_change_its_stored_numbers(tmp_path):
+    path = workbook(tmp_path, ["a", 1.234], ["b", "1,5"])
+    assert plain(read(path, "[k]", decimal=",")) == [("a", 1.234), ("b", 1.5)]
+    with pytest.raises(DataError, match="row 2: 1,5"):
+        read(path, "[k]")
+
+
+def test_a_row_of_errors_in_a_sheet_is_not_blank(tmp_path):
+    path = workbook(tmp_path, ["Ada", "Bo"], ["#N/A", "#REF!"], ["Bo", "Cy"])
+    assert plain(read(path, "(x, y)", missing="skip")) == [("Ada", "Bo"), ("Bo", "Cy")]
+    with pytest.raises(DataError, match="row 2"):
+        read(path, "(x, y)")
+
+
+def test_a_list_of_edges_is_not_read_as_words_in_silence(tmp_path):
+    path = save(tmp_path, "edges.txt", "# A graph of three nodes\n0 1\n1 2\n")
+    assert plain(read(path, "(x, y)", "table")) == [(0, 1), (1, 2)]
+    with pytest.warns(EinlogWarning, match="two words on each line"):
+        read(path, "(x, y)")
 
 
 def test_a_workbook(tmp_path):

@@ -113,3 +113,10 @@ def test_arrays_keep_their_identity_precision_and_shape():
 def test_refuses(value, head, message):
     with pytest.raises(DataError, match=message):
         take(value, head)
+
+
+def test_nanoseconds_never_become_integer_keys():
+    assert plain(take(np.array(["2020-01-01"], "datetime64[ns]"), "(x)")) == [("2020-01-01",)]
+    for durations in (np.array([1], "timedelta64[ns]"), [(np.timedelta64(1, "ns"),)]):
+        with pytest.raises(DataError, match="timedelta, which cannot be a key"):
+            take(durations, "(x)")

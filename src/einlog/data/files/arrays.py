@@ -67,7 +67,7 @@ def _relation_rows(array: NDArray[Any], request: Request) -> Listing:
     elif kind == "U":
         columns = [normalised(encode(keys.tolist())) for keys in array.T]
     else:
-        return from_rows(array.tolist(), None, int, request)
+        return from_rows(to_python(array), None, int, request)
     return Listing(request.origin, len(array), tuple(columns), None, int)
 
 

@@ -21,6 +21,8 @@ def trimmed(text: str, zone: str = "") -> str:
 
 def spelt(cell: Any) -> Any:
     """The key for a date or a time, and None for a missing one. Anything else is returned as it is."""
+    if isinstance(cell, np.timedelta64):  # It is no key, but would pass for an integer in whatever unit it has.
+        return cell.astype("timedelta64[us]").item()
     if not isinstance(cell, datetime.date | datetime.time | np.datetime64):
         return cell
     if cell != cell:
@@ -33,10 +35,10 @@ def spelt(cell: Any) -> Any:
 
 
 def to_python(array: Any) -> Any:
-    """As `tolist`, which would turn a date in nanoseconds into an integer."""
+    """As `tolist`, which would turn a date or a duration in nanoseconds into an integer."""
     if array.dtype.names and array.ndim < 2:
         fields = [to_python(np.asarray(array)[name]) for name in array.dtype.names]
         return list(zip(*fields, strict=True)) if array.ndim else tuple(fields)
-    if array.dtype.kind == "M":
+    if array.dtype.kind in "Mm":
         return [to_python(each) for each in array] if array.ndim else spelt(np.asarray(array)[()])
     return array.tolist()

@@ -80,4 +80,4 @@ def _not_numbers(
             )
     mark, position = max(((mark, numbers.index(None)) for mark, numbers in readings.items()), key=lambda pair: pair[1])
     cause = f'{texts[position]} does not have the decimal mark "{mark}" that the other numbers have'
-    return fault(position, cause, "write all the numbers one way")
+    return fault(position, cause, 'write all the numbers one way, or choose the mark with decimal="." or decimal=","')

@@ -37,6 +37,9 @@ def read_sheet(path: Path, request: Request) -> Listing | NDArray[Any]:
                 names = [name for name in names if next(_records(book[name], request), None)] or names[:1]
             name = choose(request.options.sheet, names, "sheet", request.origin, "sheet")
             request = replace(request, origin=f"{request.origin}, sheet {name}")
+            if request.options.decimal is None and _has_fractions(book[name]):
+                # Stored numbers become text below, and a cell of text such as 1,5 must not turn their 1.234 into 1234.
+                request = replace(request, options=replace(request.options, decimal="."))
             records = list(_records(book[name], request))
             _check_formulas(openpyxl.load_workbook(io.BytesIO(data), read_only=True)[name], book[name], request)
     except (EinlogError, MemoryError):
@@ -53,11 +56,17 @@ def read_sheet(path: Path, request: Request) -> Listing | NDArray[Any]:
 def _records(sheet: Any, request: Request) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some writers state too small a size, which would cut rows off.
     for line, row in enumerate(sheet.iter_rows(), 1):
-        cells = [_text(cell) for cell in row]
-        while cells and not cells[-1]:
+        cells = [_text(cell, request.options.decimal or ".") for cell in row]
+        while cells and not cells[-1] and row[len(cells) - 1].data_type != "e":  # A row of errors is not blank.
             cells.pop()
         if cells and line > request.options.skip:
             yield Record(line, 0, cells, cells[0].startswith("#"))
+
+
+def _has_fractions(sheet: Any) -> bool:
+    sheet.reset_dimensions()
+    rows = sheet.iter_rows(values_only=True)
+    return any(isinstance(value, float) and not value.is_integer() for row in rows for value in row)
 
 
 def _check_formulas(formulas: Any, results: Any, request: Request) -> None:
@@ -70,7 +79,7 @@ def _check_formulas(formulas: Any, results: Any, request: Request) -> None:
                 raise request.fault(line, f"the formula in {formula.coordinate} was never calculated", fix)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, mark: str) -> str:
     value = cell.value
     if value is None or cell.data_type == "e":  # An error such as #N/A is a missing value.
         return ""
@@ -78,6 +87,8 @@ def _text(cell: Any) -> str:
         return str(value).upper()
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)
+    if isinstance(value, float):
+        return repr(value).replace(".", mark)
     if isinstance(value, int) and re.fullmatch(r"00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # The sheet shows 007.
     return str(spelt(value)).strip(PADDING)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,7 @@ from einlog.data.files.decimals import parse_numbers
 from einlog.data.files.layout import NO_VALUE, Layout, is_comment
 from einlog.data.files.records import Record
 from einlog.data.files.request import Request, plural
-from einlog.diagnostics import DataError
+from einlog.diagnostics import DataError, EinlogWarning
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,7 @@ def finish(body: Body, layout: Layout, request: Request, *, european: bool = Fal
         columns, line = [take(column, kept) for column in columns], through(line, kept)
     values, mark = _numbers(columns[arity:], line, request, european)
     if layout.grid:
+        _warn_of_blank_rows(len(columns[0]), line, request)
         return _shaped(np.stack(values, axis=1), request)
     comma = options.decimal == "," or (options.decimal is None and (european or mark == ","))
     keys = tuple(_keys(column, comma, request) for column in columns[:arity])
@@ -121,6 +123,14 @@ def _numbers(
         for column, start in zip(columns, starts, strict=False)
     ]
     return values, mark
+
+
+def _warn_of_blank_rows(rows: int, line: Line, request: Request) -> None:
+    """A row of missing values is saved as a blank one, and leaving it out moves all those below it."""
+    if rows > 1 and (extra := line(rows - 1) - line(0) + 1 - rows):
+        cause = f"the grid {request.origin} has {plural(extra, request.unit)} with no numbers between its rows"
+        fix = "they take no position, so fill them in if they stand for missing values, and otherwise remove them"
+        warnings.warn(EinlogWarning(cause, fix=fix), stacklevel=2)
 
 
 def _shaped(grid: NDArray[np.float64], request: Request) -> NDArray[np.float64]:

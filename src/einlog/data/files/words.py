@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
+import warnings
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from einlog.data.columns import Column, Listing
 from einlog.data.files.cells import encode, normalised
+from einlog.data.files.layout import SAMPLE
 from einlog.data.files.request import Request
 from einlog.data.text import read_utf8
-from einlog.diagnostics import DataError
+from einlog.diagnostics import DataError, EinlogWarning
 
 
 def read_words(path: Path, request: Request) -> Listing:
@@ -20,6 +24,17 @@ def read_words(path: Path, request: Request) -> Listing:
             f"a .txt file reads as the relation (position, word), but {request.needs}",
             fix=f'give the relation two indices, or read rows with table("{path.name}")',
         )
+    if _is_two_columns(text):
+        cause = f"{path} has two words on each line, but a .txt file reads as the relation (position, word)"
+        fix = f'read rows with table("{path.name}"); if it is running text, join some of its lines'
+        warnings.warn(EinlogWarning(cause, fix=fix), stacklevel=2)
     words = text.split()
     columns = (Column(np.arange(len(words), dtype=np.int64)), normalised(encode(words, untyped=True)))
     return Listing(request.origin, len(words), columns)
+
+
+def _is_two_columns(text: str) -> bool:
+    """Whether the text starts as a list of edges does, perhaps under comments."""
+    lines = (line[0].split() for line in re.finditer(r"[^\r\n]+", text))
+    rows = list(islice((words for words in lines if words and words[0][0] not in "#%"), SAMPLE))
+    return len(rows) > 1 and all(len(words) == 2 for words in rows)
