@@ -24,6 +24,29 @@ def test_cells_take_their_declared_types(souffle):
     assert found == {"r": ["-1\t4294967295\t-0", "7\t255\t0.100000001"]}
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffa\tb\nc\td\n",
+        "a\tb\rc\td\r",
+        "a\tb\r\nc\td\r\n\r\n",
+        "a\tb\nc\td".encode("utf-16"),
+        "a\tb\nc\td".encode("utf-16-le"),
+    ],
+)
+def test_what_an_editor_adds_is_no_part_of_a_symbol(souffle, content):
+    assert souffle(copy("x: symbol, y: symbol"), r=content) == {"r": ["a\tb", "c\td"]}
+
+
+def test_a_program_in_utf_16(souffle, tmp_path):
+    (tmp_path / "wide.dl").write_text('.decl r(s: symbol) .output r r("é").', encoding="utf-16")
+    assert souffle('#include "wide.dl"') == {"r": ["é"]}
+
+
+def test_a_comment_ends_at_any_line_end(souffle):
+    assert souffle("// c\r.decl r(x: number) .output r\rr(1).") == {"r": ["1"]}
+
+
 def test_a_file_of_whole_numbers(souffle):
     assert souffle(copy("x: number, y: number"), r="1\t02\n1\t2\n3\t4") == {"r": ["1\t2", "3\t4"]}
 

@@ -28,8 +28,7 @@ def read_text(path: Path) -> str:
 def read_utf8(path: Path, encoding: str | None = None) -> bytes:
     """A file's text as valid UTF-8 with no byte-order mark. Line ends stay as they are."""
     data = read_bytes(path)
-    encoding = encoding or next((name for mark, name in _MARKS if data.startswith(mark)), None) or _bare_utf16(data)
-    if encoding:
+    if encoding := encoding or evident_encoding(data):
         data = _recode(data, encoding, path)
     if b"\0" in data:
         raise DataError(f"{path} is a binary file, not text", fix=f"check its extension, or {_SAVE_AS_UTF8}")
@@ -77,8 +76,11 @@ def unreadable(path: Path, error: OSError | ValueError) -> DataError:
     return DataError(f"the file {path} does not exist", fix=fix)
 
 
-def _bare_utf16(data: bytes) -> str | None:
-    """UTF-16 with no mark shows in the zero half of most of its characters."""
+def evident_encoding(data: bytes) -> str | None:
+    """What a byte-order mark names. UTF-16 with no mark shows in the zero half of most of its characters."""
+    for mark, name in _MARKS:
+        if data.startswith(mark):
+            return name
     even, odd = data[:4096:2], data[1:4096:2]
     for name, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
         if len(data) % 2 == 0 and high.count(0) > len(high) / 2 and low.count(0) <= len(low) / 20:

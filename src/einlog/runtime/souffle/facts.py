@@ -11,7 +11,7 @@ import numpy as np
 
 from einlog.data.columns import Column, Keys, Listing
 from einlog.data.files.cells import encode
-from einlog.data.text import read_bytes
+from einlog.data.text import evident_encoding, read_bytes, read_utf8
 from einlog.diagnostics import DataError
 from einlog.kernels.souffle_functions import read_float, read_integer
 from einlog.syntax.souffle.tree import Kind
@@ -31,10 +31,7 @@ class Format:
 
 
 def read_facts(path: Path, kinds: Sequence[Kind], form: Format) -> Listing:
-    data = read_bytes(path)
-    if form.headers:
-        data = data.partition(b"\n")[2]
-    data += b"\n" * (data[-1:] not in b"\n")
+    data = _lines(path, kinds, form)
     first = 1 + form.headers
     if (table := _whole_numbers(data, kinds, form)) is not None:
         columns = [Column(column.copy()) for column in table.T]
@@ -55,6 +52,20 @@ def read_facts(path: Path, kinds: Sequence[Kind], form: Format) -> Listing:
     cells = [encode([row[place] for row in rows]) for place in places]
     columns = [_typed(column, kind, path, first) for column, kind in zip(cells, kinds, strict=True)]
     return Listing(str(path), len(rows), tuple(columns), line=lambda row: first + row)
+
+
+def _lines(path: Path, kinds: Sequence[Kind], form: Format) -> bytes:
+    """The lines that hold facts, each with its end, and without what an editor adds unasked."""
+    data = read_bytes(path)
+    if evident_encoding(data):
+        data = read_utf8(path)
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    if form.headers:
+        data = data.partition(b"\n")[2]
+    if kinds and list(kinds) != ["symbol"]:  # To any other relation, a blank line is a fact.
+        data = data.rstrip(b"\r\n")
+    return data + b"\n" * (data[-1:] not in b"\n")
 
 
 def unite(first: Listing, second: Listing) -> Listing:
@@ -121,7 +132,8 @@ def _typed(column: Column, kind: Kind, path: Path, first: int) -> Column:
         except (ValueError, OverflowError) as error:
             line = first + int(np.argmax(column.rows == place))
             cause = f"{path}, line {line}: {text!r:.60} is no {kind}: {error}"
-            raise DataError(cause, fix="correct it, or give .input headers=true if this is a header") from None
+            fix = "correct it" + ", or give .input headers=true if this is a header" * (line == 1)
+            raise DataError(cause, fix=fix) from None
     return Column(values[column.rows])
 
 

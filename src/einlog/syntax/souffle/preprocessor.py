@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -36,7 +37,9 @@ def read_source(path: Path, span: Span | None = None) -> str:
     try:
         if path.exists() and not path.is_file():
             raise ProgramError(f"cannot read {path}: it is not an ordinary file", span)
-        return path.read_bytes().decode(errors="surrogateescape")
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16") if wide else data.decode(errors="surrogateescape")
     except (OSError, ValueError) as error:
         raise ProgramError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}", span) from None
 

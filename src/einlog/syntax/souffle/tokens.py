@@ -51,7 +51,7 @@ def token_lines(source: str, file: str) -> Iterator[list[Token]]:
     if len(source) > MAX_CHARACTERS:
         cause = f"the program has {len(source):,} characters, and the limit is {MAX_CHARACTERS:,}"
         raise ProgramError(cause, Span(file, 1, 1), "move its facts to files, and read them with .input")
-    source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     lines, number, start = source.split("\n"), 0, 0
     tokens: list[Token] = []
     for match in _TOKEN.finditer(source):
