@@ -95,6 +95,7 @@ def test_spans_and_query_text():
 
 
 FAULTS = {
+    "Born(Ada, 1815-12-10)": 'write the date as "1815-12-10"',
     "Ready.": "Ready() to state a fact, or Ready?",
     "Y = X [i]": "remove the space",
     "P (x) <- Q(x)": "remove the space",

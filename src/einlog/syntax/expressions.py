@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
+from einlog.diagnostics import ProgramError
 from einlog.syntax import tree
 from einlog.syntax.cursor import Cursor, quote
 from einlog.syntax.lexer import Tokens
@@ -28,6 +30,7 @@ _LEVELS = {
 _FACTOR_OPERATORS: dict[str, Literal["*", "/", "%"]] = {"*": "*", "/": "/", "%": "%"}
 _LEAVES = frozenset(("name", "number", "string"))
 _ITEM_ENDS = frozenset(",)]")
+_DATE = re.compile(r"[0-9]{4}-[01][0-9]-[0-3][0-9](?![\w.])")
 
 
 class ExpressionParser(Cursor):
@@ -85,6 +88,9 @@ class ExpressionParser(Cursor):
         return (tree.And if level == AND else tree.Or)(tuple(parts), span=self.since(first))
 
     def _sum(self, left: Expression, first: int) -> tree.Sum:
+        if date := _DATE.match(self.tokens.source, self.tokens.starts[first]):
+            fix = f'write the date as "{date[0]}", or put spaces around the minus signs'
+            raise ProgramError(f"{date[0]} could be a date or a subtraction", self.tokens.span(first, first + 4), fix)
         terms: list[tuple[Literal["+", "-"], Expression]] = [("+", left)]
         while self.kind in ("+", "-"):
             self.position += 1
