@@ -11,7 +11,7 @@ from typing import get_args
 import pytest
 
 import einlog
-from einlog.diagnostics import DataError
+from einlog.diagnostics import DataError, EinlogError
 from einlog.ir.nodes import Node
 from einlog.ir.serialise import MIGRATIONS, VERSION, dumps_binary, dumps_json, loads
 from einlog.ir.serialise.schema import describe
@@ -52,6 +52,16 @@ def test_every_conformance_program_survives(dumps):
         loaded = loads(dumps(graph), path.name)
         assert loaded == graph, path.name
         assert [(node.span, node.label) for node in loaded.nodes] == [(node.span, node.label) for node in graph.nodes]
+
+
+def test_json_loads_as_the_text_that_was_dumped():
+    assert loads(dumps_json(SMALL)) == SMALL
+
+
+@pytest.mark.parametrize("name", ["dumps_json", "dumps_binary", "to_dot", "verify", "merge"])
+def test_a_program_is_not_taken_for_its_graph(name):
+    with pytest.raises(EinlogError, match="a graph is needed, not a Program"):
+        getattr(einlog.ir, name)(*[Program(SMALL)] * (1 + (name == "merge")))
 
 
 def test_keys_and_values_keep_their_types():

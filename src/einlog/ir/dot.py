@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from textwrap import wrap
 
-from einlog.ir.graph import EinsumGraph
+from einlog.ir.graph import EinsumGraph, require_graph
 from einlog.ir.nodes import Input, Loop, Node, Operation, Step
 from einlog.ir.printer import show
 from einlog.ir.traverse import inputs_of, references
@@ -61,6 +61,7 @@ def _draw_loop(node: Loop, arrows: list[str]) -> Iterator[str]:
 
 
 def to_dot(graph: EinsumGraph) -> str:
+    require_graph(graph)
     arrows: list[str] = []
     lines = ["node [shape=box];", *_draw(graph.nodes, arrows)]
     for number, output in enumerate(graph.outputs):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from einlog.diagnostics import Span
+from einlog.diagnostics import EinlogError, Span
 from einlog.ir.expressions import TensorID
 from einlog.ir.nodes import Node
 from einlog.ir.symbols import Option, SymbolTable
@@ -64,3 +64,9 @@ class EinsumGraph:
         from einlog.ir.printer import show_graph
 
         return show_graph(self)
+
+
+def require_graph(value: object) -> None:
+    """For the public functions, which are easily handed a program."""
+    if not isinstance(value, EinsumGraph):
+        raise EinlogError(f"a graph is needed, not a {type(value).__name__}", fix="pass a compiled program's .graph")

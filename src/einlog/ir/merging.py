@@ -10,7 +10,7 @@ from typing import Any
 from einlog.diagnostics import ProgramError
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import FromEnd, Held, Read, TensorID, axes_in
-from einlog.ir.graph import EinsumGraph, Output
+from einlog.ir.graph import EinsumGraph, Output, require_graph
 from einlog.ir.merge_domains import Partition, rename_domains
 from einlog.ir.nodes import Choose, Dropout, Einsum, Input, Member, Node, Operation, Range, Recall, Schedule
 from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
@@ -25,6 +25,8 @@ def merge(first: EinsumGraph, second: EinsumGraph) -> EinsumGraph:
     As in one program, the axes that meet share a domain, and so do domains that both declare under one name. An input
     of both is supplied once. Any other tensor's name that both use is an error.
     """
+    require_graph(first)
+    require_graph(second)
     if first.objective and second.objective:
         raise ProgramError("both graphs have an objective", second.objective.span, "keep minimize in only one")
     partition = Partition()

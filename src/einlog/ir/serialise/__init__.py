@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from einlog.diagnostics import DataError, EinlogError
-from einlog.ir.graph import EinsumGraph
+from einlog.ir.graph import EinsumGraph, require_graph
 from einlog.ir.serialise.codec import Mismatch, decode_graph, encode_graph
 from einlog.ir.verifier import Malformed, verify
 
-__all__ = ["VERSION", "dumps_binary", "dumps_json", "is_graph", "loads"]
+__all__ = ["VERSION", "dumps_binary", "dumps_json", "loads"]
 
 VERSION = 1
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
@@ -31,6 +31,7 @@ _AGAIN = "compile its program again"
 
 
 def _document(graph: EinsumGraph) -> dict[str, Any]:
+    require_graph(graph)
     try:
         return {"format": _FORMAT, "version": VERSION, **encode_graph(graph)}
     except RecursionError:
@@ -62,13 +63,9 @@ def dumps_binary(graph: EinsumGraph) -> bytes:
     return _HEADER.pack(_MAGIC, VERSION, len(text)) + zlib.compress(text, 9)
 
 
-def is_graph(data: bytes) -> bool:
-    """Whether a file that starts with these bytes is meant as a graph. No program starts as one does."""
-    return data.startswith(_MAGIC[:1]) or data.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
-
-
-def loads(data: bytes, file: str) -> EinsumGraph:
+def loads(data: bytes | str, file: str = "<graph>") -> EinsumGraph:
     """The verified graph in a file of either form, or in one of the Rust tensorlogic project's."""
+    data = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     try:
         document = _parse(_inflate(data, file) if data.startswith(_MAGIC[:1]) else data, file)
         if "format" not in document and not document.keys().isdisjoint(("graph", "tensors")):
@@ -134,7 +131,7 @@ def _parse(data: bytes, file: str) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         rest = error.doc[error.pos :].rstrip()
         at_end = error.msg.startswith("Unterminated") or not any(mark in rest for mark in ",]}")
-        if is_graph(data) and at_end and error.msg != "Extra data":
+        if error.doc.lstrip().startswith("{") and at_end and error.msg != "Extra data":
             raise _truncated(file) from None
         raise DataError(f"{file} is not valid JSON: {error}", fix=_AGAIN) from None
     except ValueError:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from einlog.ir.expressions import axes_in
-from einlog.ir.graph import EinsumGraph, Output, TensorType
+from einlog.ir.graph import EinsumGraph, Output, TensorType, require_graph
 from einlog.ir.nodes import Clause, Fixpoint, Loop, Node, Operation, Schedule, Step
 from einlog.ir.printer import show_nodes
 from einlog.ir.verifier.operations import check_axes, check_operation
@@ -19,6 +19,7 @@ _WIDTH = 200
 
 def verify(graph: EinsumGraph) -> None:
     """Raise `Malformed`, showing the nodes around the fault, unless the graph keeps every rule of its form."""
+    require_graph(graph)
     scope = Scope(graph)
     try:
         check_symbols(graph)
