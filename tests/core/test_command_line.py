@@ -96,6 +96,7 @@ def test_faults_exit_with_1_and_wrong_usage_with_2(einlog):
     assert "nowhere.tl" in einlog("run", "nowhere.tl", status=1).stderr
     assert "did you mean Count" in einlog("run", "p.tl", "--query", "Cuont[x]", status=1).stderr
     assert "NAME=FILE" in einlog("run", "p.tl", "--input", "Parent", status=2).stderr
+    assert "einlog run p.tl" in einlog("p.tl", status=2).stderr
 
 
 def test_help_lists_every_command(einlog):

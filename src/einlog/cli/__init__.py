@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 import einlog
-from einlog.diagnostics import EinlogError, EinlogWarning
+from einlog.diagnostics import EinlogError, EinlogWarning, did_you_mean
 
 _COMMANDS = ("run", "check", "compile", "why", "grad", "infer", "flow", "fmt")
 
@@ -23,6 +23,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:  # Click would turn it into a failure.
             return _close_output()
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name = args[0]
+        if name not in _COMMANDS and not ctx.resilient_parsing:
+            fix = f"to run it, write einlog run {name}" if os.path.isfile(name) else did_you_mean(name, _COMMANDS)
+            if fix:
+                ctx.fail(f"there is no command {name!r}; {fix}")
+        return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -17,13 +17,15 @@ from einlog.runtime.options import DEFAULT_OPTIONS
 from einlog.runtime.program import load
 
 
-@click.command()
+@click.command(short_help="Find a program's faults without running it.")
 @program_argument
 @input_option
 @click.option("--explain", is_flag=True, help="Print every statement with its sums written out, and every domain.")
 def check(program: Path, inputs: dict[str, Given], explain: bool) -> None:
     """Find the faults of a program, and of its facts and files, without running it."""
     compiled = load(program)
+    if explain and compiled._origin is None:
+        raise click.UsageError("--explain needs a program's text, and a saved graph has none")
     symbols, loader = compiled.graph.symbols, compiled._loader
     data = loader.supplied(as_inputs(inputs, symbols))
     data |= {

@@ -83,7 +83,7 @@ def _stage(program: Program, stage: str, inputs: dict[str, Given], options: dict
 @program_argument
 @click.option(
     "--emit", "stage", type=click.Choice(_STAGES), default="bytecode",
-    help="The stage to print. json and binary are saved graphs, which `einlog run` runs.",
+    help="The stage to print; by default, bytecode. json and binary are saved graphs, which `einlog run` runs.",
 )  # fmt: skip
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write to this file.")
 @input_option

@@ -30,8 +30,15 @@ from einlog.diagnostics import RunError
     metavar="URI=VARIABLE",
     help="The environment variable with the key of a model or of an allowed address.",
 )
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=600.0, help="Seconds for each operator.")
-@click.option("--max-rounds", type=click.IntRange(1), default=1000, help="Rounds for each while loop.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=600.0,
+    help="Seconds for each operator. By default, 600.",
+)
+@click.option(
+    "--max-rounds", type=click.IntRange(1), default=1000, help="Rounds for each while loop. By default, 1000."
+)
 def flow(
     file: Path,
     arguments: tuple[str, ...],

@@ -35,7 +35,7 @@ class _Answer(NamedTuple):
     rows: Iterable[Sequence[object]]
 
 
-@click.command()
+@click.command(short_help="Answer questions of a Bayesian network or a factor graph.")
 @click.argument("model", type=click.Path(path_type=Path))
 @click.option("--evidence", "observations", multiple=True, metavar="VAR=STATE", help="Observe a variable.")
 @click.option(
@@ -52,9 +52,15 @@ class _Answer(NamedTuple):
 @click.option("--seed", type=int, default=0, help="Seed of the draws.")
 @click.option("--loopy", is_flag=True, help="Approximate the marginals by loopy belief propagation.")
 @click.option(
-    "--damping", type=click.FloatRange(0, 1, max_open=True), default=0.5, show_default=True, help="For --loopy."
+    "--damping",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.5,
+    show_default=True,
+    help="With --loopy: the share of each old message that is kept.",
 )
-@click.option("--max-rounds", type=click.IntRange(1), default=1000, show_default=True, help="For --loopy.")
+@click.option(
+    "--max-rounds", type=click.IntRange(1), default=1000, show_default=True, help="With --loopy: when to give up."
+)
 @click.option(
     "--memory", callback=memory_size, metavar="SIZE", help="Budget, such as 4GB. Past it, a cutset trades time."
 )
@@ -62,7 +68,9 @@ class _Answer(NamedTuple):
     "--emit", type=click.Choice(["bytecode", "program"]), help="Print the instructions, or an Einlog program."
 )
 @click.option("--plot", type=click.Path(path_type=Path), help="Also draw the marginals, to a .png, .svg or .pdf file.")
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@click.option(
+    "--format", "form", type=click.Choice(["table", "json"]), default="table", help="How to print the answers."
+)
 def infer(model: Path, form: str, **options: Any) -> None:
     """Answer questions of a network in BIF, XMLBIF, Hugin or UAI format, gzipped or not.
 

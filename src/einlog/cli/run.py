@@ -17,7 +17,7 @@ from einlog.runtime.program import load
 _FOLDER = click.Path(path_type=Path)
 
 
-@click.command()
+@click.command(short_help="Run a program, and print its answers.")
 @program_argument
 @input_option
 @click.option(

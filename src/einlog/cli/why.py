@@ -13,15 +13,19 @@ from einlog.cli.options import engine_options, program_argument
 from einlog.cli.progress import TerminalProgress
 
 
-@click.command()
+@click.command(short_help="Show why a fact holds, or why not.")
 @program_argument
 @click.argument("fact")
 @input_option
 @click.option(
     "--format", "layout", type=click.Choice(("text", "json", "dot")), default="text", help="How to print the proof."
 )
-@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many contributions a sum shows.")
-@click.option("--depth", type=click.IntRange(1), default=2, metavar="N", help="How many levels of sums are opened.")
+@click.option(
+    "--top", type=click.IntRange(1), default=5, metavar="N", help="Contributions that a sum shows. By default, 5."
+)
+@click.option(
+    "--depth", type=click.IntRange(1), default=2, metavar="N", help="Levels of sums that are opened. By default, 2."
+)
 @engine_options
 def why(program: Path, fact: str, inputs: dict[str, Given], layout: str, top: int, depth: int, **options: Any) -> None:
     """Show why FACT holds or does not, or where an entry's value comes from.
