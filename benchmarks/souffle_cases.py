@@ -1,10 +1,10 @@
 """Run programs from a copy of Soufflé's repository, and compare what they give with the outputs kept there.
 
-    python benchmarks/souffle_cases.py SOUFFLE ../shared/workloads/souffle_cases.txt
-    python benchmarks/souffle_cases.py SOUFFLE
+    python benchmarks/souffle_cases.py SOUFFLE [LIST]
 
 The list names one test folder on each line. With none, all of tests/evaluation and tests/example run. As in Soufflé's
-own tests, the order of lines does not count. The exit status is 1 if any program is wrong or fails without a refusal.
+own tests, the order of lines does not count. The exit status is 1 if any program is wrong or fails in any way but a
+refusal that names a feature, or the limit on rounds.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import io
 import multiprocessing
+import re
 import tempfile
 import traceback
 import warnings
@@ -23,7 +24,7 @@ from pathlib import Path
 from einlog.diagnostics import EinlogError
 from einlog.runtime.souffle import run_souffle
 
-REFUSAL = "does not support Soufflé's"
+STOPS = {"does not support Soufflé's": "refused", "still changes after": "limited"}
 
 
 def lines(data: bytes) -> list[bytes]:
@@ -46,7 +47,8 @@ def compare(program: Path, facts: Path, folder: Path, out: Path) -> tuple[str, s
         with redirect_stdout(printed), warnings.catch_warnings(action="ignore"):
             run_souffle(program, facts, out)
     except EinlogError as error:
-        return "refused" if REFUSAL in error.cause else "failed", str(error).splitlines()[0]
+        verdict = next((verdict for words, verdict in STOPS.items() if words in error.cause), "failed")
+        return verdict, str(error).splitlines()[0]
     expected = {path.name: path.read_bytes() for path in folder.glob("*.csv")}
     found = {path.name: path.read_bytes() for path in out.glob("*.csv")}
     if (transcript := folder / f"{program.stem}.out").exists():
@@ -78,6 +80,12 @@ def isolated(folder: Path, seconds: float) -> tuple[str, str]:
             process.join()
 
 
+def programs(suite: Path) -> list[Path]:
+    """The folders of a suite, less those that Soufflé has turned off."""
+    off = re.findall(r"^#.*positive_test\((\S+)\)", (suite / "CMakeLists.txt").read_text(), re.MULTILINE)
+    return sorted(f for f in suite.iterdir() if (f / f"{f.name}.dl").exists() and f.name not in off)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("repository", type=Path)
@@ -87,8 +95,7 @@ def main() -> int:
     if arguments.cases:
         folders = [arguments.repository / name for name in arguments.cases.read_text().split()]
     else:
-        folders = [f for suite in ("evaluation", "example") for f in (arguments.repository / "tests" / suite).iterdir()]
-        folders = sorted(folder for folder in folders if (folder / f"{folder.name}.dl").exists())
+        folders = [f for suite in ("evaluation", "example") for f in programs(arguments.repository / "tests" / suite)]
     verdicts: Counter[str] = Counter()
     for folder in folders:
         verdict, reason = isolated(folder, arguments.seconds)
