@@ -126,3 +126,25 @@ def test_a_bad_call(layer, inputs, message):
     layer({"X": torch.ones(2, 3)})
     with pytest.raises(EinlogError, match=message):
         layer(inputs)
+
+
+def test_new_inputs_need_not_fit_a_fixed_one_that_is_not_read():
+    module = einlog.compile(LAYER).module({"X": torch.randn(6, 3), "Y": torch.randn(6, 2)})
+    before = module(outputs=["Loss"])["Loss"]
+    for size in (4, 4, 4, 2):
+        x = torch.randn(size, 3)
+        result = module({"X": x}, outputs=["H"])
+        torch.testing.assert_close(result["H"], torch.tanh(x @ module.W + module.B))
+    with pytest.raises(EinlogError, match="different sizes"):
+        result["Loss"]
+    torch.testing.assert_close(module(outputs=["Loss"])["Loss"], before)
+
+
+@pytest.mark.parametrize("changed", ["X", "[WB]"])
+def test_a_tensor_is_not_computed_from_values_that_changed_after_the_call(layer, changed):
+    x = torch.randn(5, 3)
+    result = layer({"X": x, "Y": torch.randn(5, 2)})
+    result["Loss"].backward()
+    x.zero_() if changed == "X" else torch.optim.Adam(layer.parameters()).step()
+    with pytest.raises(EinlogError, match=f"{changed} has changed since the call that H is"):
+        result["H"]

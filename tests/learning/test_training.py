@@ -348,3 +348,18 @@ for attempt in (program.run, program.module):
     )
     assert lines[0] == "4.0"
     assert all("einlog[torch]" in line for line in lines[1:3])
+
+
+def test_a_finished_checkpoint_predicts_without_the_labels(tmp_path):
+    source, path = LINEAR + "Guess[e] = W[i] X[e, i]\nminimize Loss with sgd(lr=0.1), steps=5", tmp_path / "w"
+    weights = learned(source, checkpoint=path)
+    np.testing.assert_allclose(learned(source, {"X": X[:2]}, "Guess", checkpoint=path), X[:2] @ weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "option"), [("adam", "amsgrad=true"), ("rmsprop", "momentum=0.5"), ("rmsprop", "centered=true")]
+)
+def test_an_option_that_needs_more_state_starts_the_optimiser_afresh(tmp_path, name, option):
+    path, source = tmp_path / "w", f"{LINEAR}minimize Loss with {name}(lr=0.1, {option}), steps="
+    start = learned(f"{LINEAR}minimize Loss with {name}(lr=0.1), steps=3", checkpoint=path)
+    np.testing.assert_array_equal(learned(source + "5", checkpoint=path), learned(source + "2", DATA | {"W": start}))

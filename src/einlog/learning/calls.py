@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from einlog.data.columns import Listing
 from einlog.data.dictionaries import Dictionary, Listed, Positions
 from einlog.data.tensors import Array, Tensor
-from einlog.diagnostics import DataError
+from einlog.diagnostics import DataError, EinlogError
 from einlog.ir.graph import Output
 from einlog.ir.symbols import Domain, Supplied
 from einlog.ir.traverse import results_of
@@ -22,13 +23,14 @@ from einlog.kernels.context import Context, Registers
 from einlog.kernels.torch_adjoint import values_of
 from einlog.kernels.torch_arrays import TorchLibrary
 from einlog.learning.keys import AxisKeys
-from einlog.learning.model import Model, Stage
+from einlog.learning.model import Model, Stage, sources_of
 from einlog.learning.parameters import Start
 from einlog.learning.stages import computing, downstream, reads_any, steady
 from einlog.learning.training import as_providers
 from einlog.runtime.answers import Answer
 from einlog.runtime.binding import Binding, bind, from_array
 from einlog.runtime.loading import Data
+from einlog.runtime.pipeline import specialise
 
 Names = tuple[str, ...] | None
 _MOST_STATES = 8
@@ -94,15 +96,18 @@ class Caller:
             self._placed, self._states = (key, arrays, fixed), {}
         return self._placed[1:]
 
-    def _bind(self, given: Mapping[str, Data], changing: frozenset[str], where: Any) -> tuple[_State, Binding]:
+    def _bind(
+        self, given: Mapping[str, Data], changing: frozenset[str], where: Any, unread: frozenset[str] = frozenset()
+    ) -> tuple[_State, Binding]:
+        """Bind a call's inputs beside the fixed ones, less the `unread`."""
         arrays, fixed = self._place(where)
-        symbols, states = self._symbols, self._states.setdefault(frozenset(given), [])
+        symbols, states = self._symbols, self._states.setdefault((frozenset(given), unread), [])
         whole = not any(isinstance(found, Listing) for found in given.values())
         shapes = {name: tuple(found.shape) for name, found in given.items()} if whole else object()
         for state in (state for state in states if state.shapes == shapes):
             kinds = {name: symbols.predicates[symbols.sources[name].predicate].boolean for name in given}
             return state, Binding(state.domains, {n: from_array(given[n], kinds[n], arrays) for n in given}, arrays)
-        data = {**fixed, **given}
+        data = {name: found for name, found in fixed.items() if name not in unread} | dict(given)
         touched = dict.fromkeys(domain for name in given for domain in symbols.sources[name].domains)
         if states and not any(symbols.domains[name].grows == "keys" for name in touched):
             call = bind(symbols, data, touched, given, arrays)
@@ -124,6 +129,11 @@ class Caller:
         uses.update(domain for result in results for domain in graph.tensors[result].domains)
         states[:] = [_State(model, uses, touched.keys() - uses, shapes=shapes), *states[: _MOST_STATES - 1]]
         return states[0], Binding({}, {name: everything.providers[name] for name in given}, arrays)
+
+    def _unread(self, names: tuple[str, ...], supplied: Iterable[str]) -> frozenset[str]:
+        """The fixed inputs that some outputs do not need."""
+        graph = specialise(self._program.graph, self._program._outputs(names), {*self._fixed, *supplied})
+        return frozenset(self._fixed).difference(sources_of(graph))
 
     def _absent(self, model: Model) -> list[str]:
         present = model.varying | model.binding.providers.keys()
@@ -151,13 +161,25 @@ class Caller:
         given |= self._program._loader.supplied(inputs)
         for name in given.keys() & parameters.keys():
             raise DataError(f"{name} is a parameter of this module", fix=f"declare it with `input {name}[...]`")
-        state, call = self._bind(given, frozenset([*parameters, *modules]), where)
-        providers: dict[str, Tensor] = {**call.providers, **as_providers(parameters)}
+        changing = frozenset([*parameters, *modules])
         operators = {n: replace(op, function=modules[n]) if n in modules else op for n, op in self._operators.items()}
-
-        signature = _signature(given, providers)
+        bound = cache(partial(self._bind, given, changing, where))
+        watched = {**given, **parameters, **{n: p for m, own in modules.items() for n, p in own.named_parameters(m)}}
+        versions = _versions(watched)
 
         def compute(names: Names) -> dict[str, Any]:
+            for name, _ in versions.items() - _versions(watched).items():
+                cause = f"{name} has changed since the call that {', '.join(names or ())} is asked of"
+                raise EinlogError(cause, fix="name it in that call's outputs, or call the module again")
+            try:
+                state, call = bound()
+            except EinlogError:
+                # New inputs need not fit a fixed one that is not read, such as the labels of the training data.
+                if names is None or not (unread := self._unread(names, [*given, *parameters])):
+                    raise
+                state, call = bound(unread)
+            providers: dict[str, Tensor] = {**call.providers, **as_providers(parameters)}
+            signature = _signature(given, providers)
             if (stage := state.stages.get(names)) is None:
                 outputs = self._defaults(state.model) if names is None else self._program._outputs(names)
                 with torch.no_grad():
@@ -176,6 +198,11 @@ def _signature(given: Mapping[str, Data], providers: Mapping[str, Tensor]) -> Ha
     if any(isinstance(found, Listing) or blocks[name] is None for name, found in given.items()):
         return None
     return tuple((name, block.shape, block.requires_grad) for name, block in blocks.items() if block is not None)
+
+
+def _versions(values: Mapping[str, object]) -> dict[str, int]:
+    """PyTorch counts the changes that are made to a tensor in place, apart from those of its fused optimisers."""
+    return {name: t._version for name, t in values.items() if isinstance(t, torch.Tensor) and not t.is_inference()}
 
 
 def _tracked(data: Data) -> bool:

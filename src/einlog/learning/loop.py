@@ -24,7 +24,7 @@ from einlog.learning.keys import AxisKeys, Layouts
 from einlog.learning.model import Model, Stage
 from einlog.learning.parameters import Start
 from einlog.learning.plot import check_plot, plot_losses
-from einlog.learning.schedule import count_steps, make_optimiser, refusal
+from einlog.learning.schedule import count_steps, make_optimiser, refusal, state_kind
 from einlog.learning.training import announce, as_providers
 from einlog.runtime.program import Program
 
@@ -117,6 +117,15 @@ class _Trainer:
         self.model, self.objective, self.learned, self.path = model, objective, learned, path
         self.batches = Batches(objective, model.binding.domains, model.options.seed)
         self.steps = count_steps(objective, self.batches.per_epoch)
+        self.optimiser = make_optimiser(objective, list(learned.trainable.values()))
+        self.providers = as_providers(learned.parameters)
+        criterion = " ".join(objective.keep or ())
+        self.state = Checkpoint(learned.weights, criterion=criterion, optimiser=state_kind(objective))
+        self.whole = True  # False while the weights and the optimiser are between two steps.
+
+    def _prepare(self) -> None:
+        """Plan the loss and the score. A finished training needs neither, nor the inputs that only they read."""
+        model, objective = self.model, self.objective
         self.loss = Stage(model, [model.program._output(objective.target)], self.batches.sizes)
         self.batches.check(self.loss.graph)
         if model.varying.isdisjoint(self.loss.pipeline.sources) and not any(
@@ -125,17 +134,15 @@ class _Trainer:
             cause = f"{objective.target} depends on no parameter, so there is nothing to learn"
             raise ProgramError(cause, objective.span, "declare one, as in `param W[Feature]`, and use it in the loss")
         self.score = objective.keep and Stage(model, [model.program._output(objective.keep[1])])
-        self.optimiser = make_optimiser(objective, list(learned.trainable.values()))
-        self.providers = as_providers(learned.parameters)
-        criterion = " ".join(objective.keep or ())
-        self.state = Checkpoint(learned.weights, criterion=criterion, optimiser=objective.optimiser.lower())
-        self.whole = True  # False while the weights and the optimiser are between two steps.
 
     def run(self) -> list[float]:
         state, progress = self.state, self.model.options.progress
         if self.path and self.path.exists():
             self._resume(self.path)
-        elif self.path:
+            if len(state.losses) < self.steps:
+                self._prepare()
+        else:
+            self._prepare()
             self._save()  # A file that cannot be written is better found now.
         first, due = len(state.losses), monotonic() + SAVE_EVERY
         self.learned.set_training(True)

@@ -76,6 +76,9 @@ class ProgramModule(torch.nn.Module):
         """
         if self._like.dtype not in _PRECISIONS:
             raise EinlogError(f"a program cannot run in {self._like.dtype}", fix="use float32 or float64")
+        if inputs is not None and not isinstance(inputs, Mapping):
+            cause = f"inputs are given by name, not as a {type(inputs).__name__}"
+            raise EinlogError(cause, fix='write module({"X": batch})')
         self._calls += self.training
         moment = None if not self.training else self._calls if self._seeded else _draw()
         compute = self._caller.prepare(

@@ -12,6 +12,7 @@ from einlog.diagnostics import ProgramError, did_you_mean
 from einlog.ir.graph import Objective
 
 DEFAULT_STEPS = 1000
+_STATEFUL_OPTIONS = ("amsgrad", "centered", "momentum")
 
 
 def count_steps(objective: Objective, per_epoch: int) -> int:
@@ -29,6 +30,12 @@ def count_steps(objective: Objective, per_epoch: int) -> int:
         raise ProgramError("steps and epochs both say how long to train", objective.span, "keep one of them")
     counts: dict[str, Any] = options
     return int(counts["epochs"]) * per_epoch if "epochs" in counts else int(counts.get("steps", DEFAULT_STEPS))
+
+
+def state_kind(objective: Objective) -> str:
+    """Names what the optimiser remembers between steps, which some of its options add to."""
+    options = dict(objective.optimiser_options)
+    return " ".join([objective.optimiser.lower(), *(name for name in _STATEFUL_OPTIONS if options.get(name))])
 
 
 def make_optimiser(objective: Objective, parameters: Sequence[torch.Tensor]) -> torch.optim.Optimizer:
