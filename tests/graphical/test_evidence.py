@@ -181,3 +181,8 @@ def test_bad_files(name, text, message, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(DataError, match=message):
         ASIA.infer(tmp_path / name)
+
+
+@pytest.mark.parametrize("gap", [None, float("nan"), np.float32("nan"), pandas.NA])
+def test_a_gap_in_one_case_observes_nothing(gap):
+    assert ASIA.infer({"Smoker": "no", "XRay": gap}) == ASIA.infer({"Smoker": "no"})

@@ -77,7 +77,7 @@ def test_a_factor_graph_comes_to_match_the_marginals_of_its_data():
     ("network", "data", "options", "message"),
     [
         (BLANK, [], {}, "no rows"),
-        (BLANK, {"a": 0}, {}, "no rows"),
+        (BLANK, {"a": 0}, {}, "lists of one length"),
         (BLANK, [{"a": 0}], {"prior": -1}, "prior cannot be -1"),
         (grid(2), [{0: 0}], {"method": "em"}, "cannot fit"),
     ],
@@ -85,3 +85,10 @@ def test_a_factor_graph_comes_to_match_the_marginals_of_its_data():
 def test_bad_requests(network, data, options, message):
     with pytest.raises(DataError, match=message):
         network.fit(data, **options)
+
+
+def test_samples_are_data_as_they_come():
+    columns = TRUTH.sample(50)
+    assert BLANK.fit(columns).log_likelihood == BLANK.fit(pandas.DataFrame(columns)).log_likelihood
+    with pytest.raises(DataError, match="lists of one length"):
+        BLANK.fit({"a": [0, 1], "b": [2]})

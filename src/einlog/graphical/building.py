@@ -10,6 +10,7 @@ import numpy as np
 
 from einlog.diagnostics import DataError
 from einlog.graphical.draft import Draft
+from einlog.graphical.labelled import in_state_order
 from einlog.graphical.model import Model, Name, Reals, listing
 
 
@@ -45,6 +46,7 @@ def _declared(variables: Any) -> Draft:
 
 def _add(draft: Draft, names: Sequence[Name], table: Any) -> None:
     scope = draft.scope(names)
+    table = in_state_order(table, {draft.names[variable]: draft.states[variable] for variable in scope})
     try:
         if np.iscomplexobj(table):
             raise TypeError

@@ -35,13 +35,18 @@ class Rows:
         return likelihoods
 
 
+def _is_null(cell: Any) -> bool:
+    if isinstance(cell, float | np.floating):
+        return bool(np.isnan(cell))
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
 def _state_or_gap(model: Model, variable: int, cell: Any) -> int:
-    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+    if _is_null(cell):
         return GAP
-    found = model.state_names[variable].find(cell)
-    if found is not None and not (isinstance(cell, float) and cell != cell):
+    if (found := model.state_names[variable].find(cell)) is not None:
         return found
-    if isinstance(cell, str | float | np.floating) and str(cell).strip().casefold() in _GAP_WORDS:
+    if isinstance(cell, str) and cell.strip().casefold() in _GAP_WORDS:
         return GAP
     return model.state(variable, cell)
 
@@ -64,7 +69,7 @@ def likelihoods(model: Model, evidence: Mapping[Any, Any]) -> Reals:
             own[[model.state(variable, state) for state in value]] = 1
         elif not isinstance(value, str) and (isinstance(value, Mapping | Sequence) or np.ndim(value)):
             own[:] = _soft(model, variable, value)
-        elif value is not None:
+        elif not _is_null(value):
             own[:] = 0
             own[model.state(variable, value)] = 1
     return result
@@ -116,11 +121,16 @@ def from_records(model: Model, records: Sequence[Mapping[Any, Any]], where: Call
 
 
 def rows_of(model: Model, data: Any) -> Rows:
-    """A pandas, Polars or Arrow frame, or a list of dicts."""
+    """A pandas, Polars or Arrow frame, a list of dicts, or a dict of columns."""
 
     def where(row: int) -> str:
         return f"row {row}"
 
+    if isinstance(data, Mapping):
+        columns = [list(column) for column in data.values() if np.ndim(np.asarray(column, object)) == 1]
+        if len(columns) < len(data) or len(set(map(len, columns))) > 1:
+            raise DataError("a dict of columns needs lists of one length", fix="give each variable a cell in each row")
+        return from_columns(model, list(data), columns, max(map(len, columns), default=0), where)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         columns = [series.tolist() for _, series in data.items()]

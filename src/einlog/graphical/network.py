@@ -198,7 +198,8 @@ class Network:
         seed: int = 0,
     ) -> Fit:
         """Learn new tables from rows that may have gaps, starting from these. `prior` is added to every count."""
-        model, rows = self._model, self._read(data)
+        model = self._model
+        rows = rows_of(model, data) if isinstance(data, Mapping) else self._read(data)
         if not isinstance(rows, Rows) or not len(rows.states):
             raise DataError(
                 "there are no rows to learn from", fix="pass a data frame, a list of dicts or a table's path"
