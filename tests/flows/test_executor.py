@@ -208,3 +208,26 @@ def test_it_runs_inside_an_event_loop():
 def test_bad_limits(limits):
     with pytest.raises(EinlogError, match=next(iter(limits))):
         Runtime(**limits)
+
+
+@pytest.mark.parametrize("argument", [[5, 3], {"b": 3, "a": 5}, {"b": 3, "other": 5}, {"x": 5, "y": 3}])
+def test_several_parameters_take_elements_by_label_and_then_in_order(tmp_path, argument):
+    trace(lambda a, b: [a, b]).save(tmp_path / "pair.binpb")
+    assert Runtime().run(flows.load(tmp_path / "pair.binpb"), argument) == (5, 3)
+    assert Runtime(functions={"f": lambda a, b, scale=1: (a - b) * scale}).run(f, argument) == 2
+
+
+@pytest.mark.parametrize("flow", [f, trace(lambda a, b: a)])
+@pytest.mark.parametrize("argument", [[1], [1, 2, 3], "ab"])
+def test_several_parameters_need_as_many_elements(flow, argument):
+    with pytest.raises(RunError, match=r"expected a struct of 2, for \(a, b\)"):
+        Runtime(functions={"f": lambda a, b: a}).run(flow, argument)
+
+
+def test_async_functions_and_models_are_awaited():
+    async def shout(text):
+        await asyncio.sleep(0)
+        return text + "!"
+
+    runtime = Runtime(functions={"f": shout}, models={"m": shout})
+    assert runtime.run(flows.serial_chain(f, flows.model_inference("m")), "a") == "a!!"

@@ -82,10 +82,10 @@ def load(path: str | os.PathLike[str]) -> Flow:
 
 
 def trace(function: Callable[..., object]) -> Flow:
-    """Make a lambda of a Python function. Several parameters are the elements of one struct, by position."""
+    """Make a lambda of a Python function. Several parameters are the elements of one struct."""
     names = _parameters(function)
     current = _new_trace()
-    parameter = current.fresh(names[0] if len(names) == 1 else "arguments")
+    parameter = current.fresh(names[0] if len(names) == 1 else f"({', '.join(names)})" if names else "_")
     whole = Flow(Reference(parameter))
     given = [whole] if len(names) == 1 else [whole[index] for index in range(len(names))]
     return Flow(Lambda(parameter, _record(current, lambda: function(*given))))

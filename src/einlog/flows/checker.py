@@ -93,9 +93,9 @@ def _check(value: Value, scope: Scope, place: Place) -> Checked:
             fix = did_you_mean(name, scope.names) or "bind it in an enclosing lambda or an earlier local"
             return scope.fault(place, f"the name {name!r} is not bound here", fix)
         case Lambda(name, result):
-            inner = scope.inner()
+            inner, place = scope.inner(), place / f"lambda {name}"
             inner.names[name] = Checked(executor.parameter(scope.level))
-            return Checked(executor.lambda_(_check(result, inner, place / f"lambda {name}").code), "function")
+            return Checked(executor.lambda_(_check(result, inner, place).code, value.elements, place), "function")
         case Call(function, argument):
             called = _check_function(function, scope, place if isinstance(function, Intrinsic) else place / "function")
             given = _check(argument or Constant(None), scope, place / "argument")
@@ -161,7 +161,7 @@ def _check_block(block: Block, scope: Scope, place: Place) -> Checked:
 
 def _check_operator(intrinsic: Intrinsic, scope: Scope, place: Place) -> Checked:
     try:
-        operator = scope.runtime.find_operator(intrinsic.uri)
+        operator = scope.runtime._find_operator(intrinsic.uri)
         function = operator.prepare(Static(intrinsic.static, intrinsic.uri, operator.usage, scope, place))
     except EinlogError as error:
         scope.report(place.locate(error))

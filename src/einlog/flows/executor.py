@@ -11,13 +11,16 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from einlog.diagnostics import EinlogError, RunError, SeveralErrors
 from einlog.flows import workers
 from einlog.flows.places import Place
-from einlog.flows.records import Record, from_python
+from einlog.flows.records import Record, from_python, spread
 from einlog.operators.operator import brief, describe_call, failure
+
+if TYPE_CHECKING:
+    from einlog.flows.runtime import Runtime
 
 MAX_CALL_DEPTH = 100
 
@@ -35,6 +38,10 @@ class Run:
     max_calls: int
     calls: int = 0
     spent: RunError | None = None
+
+    @staticmethod
+    def under(runtime: Runtime) -> Run:
+        return Run(asyncio.Semaphore(runtime.workers), runtime.timeout, runtime.max_calls)
 
     def count_call(self, place: Place) -> None:
         self.calls += 1
@@ -128,8 +135,12 @@ def closure(body: Body) -> Code:
     return code
 
 
-def lambda_(result: Code) -> Code:
+def lambda_(result: Code, elements: Sequence[str], place: Place) -> Code:
     async def body(frame: Frame, argument: object) -> Any:
+        try:
+            argument = spread(argument, elements) if elements else argument
+        except EinlogError as error:
+            raise place.locate(error) from None
         return await result(replace(frame, scopes=(*frame.scopes, [argument])))
 
     return closure(body)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,15 @@ def from_python(value: object) -> Any:
     if isinstance(value, list | tuple):
         return Record(map(from_python, value))
     return value.item() if isinstance(value, np.generic) else value
+
+
+def spread(value: object, parameters: Sequence[str]) -> Record:
+    """An element for each of several parameters: the one that has its name as a label, or else the next in order."""
+    if not isinstance(value, Record) or len(value) != len(parameters):
+        raise mismatch(f"a struct of {len(parameters)}, for ({', '.join(parameters)})", value)
+    others = (element for label, element in zip(value.labels, value, strict=True) if label not in parameters)
+    named = {label: value[label] for label in value.labels if label in parameters}
+    return Record((named[name] if name in named else next(others) for name in parameters), parameters)
 
 
 def expect_text(value: object) -> str:

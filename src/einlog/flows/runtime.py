@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -63,16 +62,13 @@ class Runtime:
         place = Place()
         code = check(_value_of(flow), self, place)
         try:
-            return finish(lambda: enter(code, from_python(argument), Frame(self.new_run()), place))
+            return finish(lambda: enter(code, from_python(argument), Frame(Run.under(self)), place))
         except RecursionError:
             raise RunError(
                 place.says("calls or values are nested too deeply"), fix="end the recursion, or write it as a while"
             ) from None
 
-    def new_run(self) -> Run:
-        return Run(asyncio.Semaphore(self.workers), self.timeout, self.max_calls)
-
-    def find_operator(self, uri: str) -> FlowOperator:
+    def _find_operator(self, uri: str) -> FlowOperator:
         offered = OPERATORS if self.operators is None else self.operators
         found = offered.get(uri)
         if found is None and self.operators is None:

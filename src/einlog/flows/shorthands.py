@@ -89,9 +89,9 @@ def classify(model: str) -> Flow:
     return operator("einlog.classify", model)
 
 
-def program(source: object, outputs: Sequence[str]) -> Flow:
+def program(source: object, outputs: str | Sequence[str]) -> Flow:
     """`source` is a program's text, or a compiled program, which cannot be saved."""
-    return operator("einlog.program", [source, outputs])
+    return operator("einlog.program", [source, [outputs] if isinstance(outputs, str) else outputs])
 
 
 def check(source: object, relation: str) -> Flow:

@@ -39,8 +39,15 @@ class Call(Value):
 
 @dataclass(frozen=True)
 class Lambda(Value):
+    """A lambda has one parameter. One that is called `(a, b)` stands for a struct of those, in a saved flow too."""
+
     parameter: str
     result: Value
+
+    @property
+    def elements(self) -> list[str]:
+        inside, closed, _ = self.parameter.removeprefix("(").partition(")")
+        return inside.split(", ") if closed and self.parameter.startswith("(") and ", " in inside else []
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from einlog.diagnostics import EinlogError, ProgramError, RunError, did_you_mean
 from einlog.flows.checker import Static, check
-from einlog.flows.executor import Body, Frame, enter, together
+from einlog.flows.executor import Body, Frame, Run, enter, together
 from einlog.flows.records import Record, expect_record, expect_truth
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ def delegate(static: Static) -> Body:
         static.scope.report(error)
 
     async def run(frame: Frame, argument: object) -> Any:
-        return await enter(code, argument, Frame(other.new_run(), depth=frame.depth), second.place)
+        return await enter(code, argument, Frame(Run.under(other), depth=frame.depth), second.place)
 
     return run
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -11,7 +13,7 @@ import numpy as np
 
 from einlog.diagnostics import EinlogError, EinlogWarning, ProgramError, RunError, did_you_mean
 from einlog.flows.checker import FlowOperator, Static
-from einlog.flows.records import Record, expect_text, mismatch
+from einlog.flows.records import Record, expect_text, mismatch, spread
 from einlog.operators import Operator
 from einlog.operators.model import Model, check_settings
 from einlog.operators.operator import brief, is_torch
@@ -40,14 +42,39 @@ def plain_operator(uri: str, given: object) -> FlowOperator:
 
 
 def _of_one_argument(name: str, given: object) -> Callable[[Any], object]:
-    """A bare function gets the argument as it is. An `Operator` gets a struct's elements, as a batch of one call."""
+    """A bare function gets the argument as it is, or a struct's elements if it needs several.
+
+    An `Operator` always gets the elements, as a batch of one call.
+    """
     operator = as_operator(name, given)
     if not isinstance(given, Operator):
-        return lambda argument: operator.function() if argument is None else operator.function(argument)
+        function, needed = _waiting(operator.function), _needed(given)
+        if len(needed) > 1:
+            return lambda argument: function(*spread(argument, needed))
+        return lambda argument: function() if argument is None else function(argument)
 
     def run(argument: object) -> object:
         arguments = argument if isinstance(argument, Record) else () if argument is None else (argument,)
         return operator.call(name, [_batch_of_one(each) for each in arguments])[0]
+
+    return run
+
+
+def _needed(function: Any) -> list[str]:
+    """The positional parameters that have no default."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        return []
+    return [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _waiting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `async` function runs to its end on its worker's thread, where it cannot hold up the flow."""
+
+    def run(*arguments: object, **settings: object) -> Any:
+        result = function(*arguments, **settings)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
 
     return run
 
@@ -117,7 +144,7 @@ def _model_task(static: Static, task: str) -> Callable[..., Any]:
             f"the model {uri} is {brief(model)}, which cannot {task}",
             fix="give a function, or a HuggingFace model or an Endpoint that can",
         )
-    return function  # type: ignore[no-any-return]
+    return _waiting(function)
 
 
 def rest_call(static: Static) -> Callable[[object], str]:
