@@ -11,7 +11,7 @@ import numpy as np
 from einlog.data.columns import Codes, Listing
 from einlog.data.dictionaries import Dictionary
 from einlog.data.tensors import Dense, Tensor
-from einlog.diagnostics import DataError, ProgramError, did_you_mean
+from einlog.diagnostics import DataError, ProgramError, did_you_mean, missing_extra
 from einlog.ir.axes import Axis
 from einlog.ir.semirings import BOOLEAN, LOG_SUM_EXP, MAX_SUM, MIN_SUM, SUM_PRODUCT
 from einlog.ir.symbols import Parameter, Rows, Source, SymbolTable
@@ -55,7 +55,10 @@ def choose_library(data: Iterable[Data], options: Options, *, torch: bool = Fals
     )
     if not (torch or tensors or options.device):
         return _NUMPY[dtype]
-    from einlog.kernels.torch_arrays import TorchLibrary
+    try:
+        from einlog.kernels.torch_arrays import TorchLibrary
+    except ModuleNotFoundError:
+        raise missing_extra("running on a device", "torch") from None
 
     return TorchLibrary(np.dtype(dtype), options.device or (str(tensors[0].device) if tensors else "cpu"))
 
@@ -126,8 +129,8 @@ def _codes(
         key = keys[row if rows is None else rows[row]]
         key = key if isinstance(key, str) else key.item()
         spans = source.data.spans if isinstance(source.data, Rows) else ()
-        place = f" on {unit_of(listing.origin)} {listing.line(row)}" if listing.line else ""
-        where = f"{place} of {listing.origin}"
+        line = f" on {unit_of(listing.origin)} {listing.line(row)}" if listing.line else ""
+        where = f"{line} of {listing.origin}"
         fix = did_you_mean(key, map(str, getattr(domain, "keys", ()))) if isinstance(key, str) else None
         if domain.kind == "float" and domain.size is None:
             raise DataError(

@@ -25,6 +25,7 @@ _SECONDS_AN_ENTRY = 3e-8
 _BYTES_A_KEY = 24
 _TINY = 16
 """A node with no more entries than this in all its inputs is not worth a decision."""
+_FEW_ROUNDS = 8
 
 
 class _Patience(NamedTuple):
@@ -163,7 +164,10 @@ class SparseBackend(Backend):
         if forced is None:
             patience = _patience(context)
             entries = sum(part.count() for part in so_far) + sum(registers[tensor].count() for tensor in inputs)
-            if entries < patience.entries and seconds < patience.seconds:
+            rounds = context.shared[name, "rounds"] = context.shared.get((name, "rounds"), 0) + 1
+            # A few rounds on a few entries are only ever slow for imports, or on a busy machine.
+            slow = seconds >= patience.seconds and (rounds > _FEW_ROUNDS or entries >= _ONCE_LOADED.entries)
+            if entries < patience.entries and not slow:
                 return None
 
         from einlog.backends.sparse.fixpoints import solve_by_rounds

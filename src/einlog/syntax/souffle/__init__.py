@@ -13,6 +13,6 @@ from einlog.syntax.tree import Statement
 __all__ = ["parse_souffle", "read_unit", "translate"]
 
 
-def parse_souffle(source: str, file: str = "<program>") -> tuple[Statement, ...]:
+def parse_souffle(source: str, file: str = "<program>", *, files: bool = True) -> tuple[Statement, ...]:
     """The program as statements. Each `.input` is an input, and each `.output` or `.printsize` a query."""
-    return translate(read_unit(source, file))
+    return translate(read_unit(source, file, files=files))

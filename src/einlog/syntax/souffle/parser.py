@@ -26,9 +26,9 @@ _IDLE_PRAGMAS = {
 """They tune or watch Soufflé, and change no answer."""
 
 
-def read_unit(source: str, file: str) -> Unit:
-    """Parse a program. Its includes are looked for beside `file`."""
-    return _Parser(preprocess(source, file), file).program()
+def read_unit(source: str, file: str, *, files: bool = True) -> Unit:
+    """Parse a program. Its includes are looked for beside `file`, or refused without `files`."""
+    return _Parser(preprocess(source, file, files=files), file).program()
 
 
 class _Parser(BodyParser):

@@ -44,14 +44,15 @@ def read_source(path: Path, span: Span | None = None) -> str:
         raise ProgramError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}", span) from None
 
 
-def preprocess(source: str, file: str) -> list[Token]:
-    preprocessor = _Preprocessor()
+def preprocess(source: str, file: str, *, files: bool) -> list[Token]:
+    preprocessor = _Preprocessor(files)
     preprocessor.read(source, file, 0)
     return preprocessor.tokens
 
 
 class _Preprocessor:
-    def __init__(self) -> None:
+    def __init__(self, files: bool) -> None:
+        self.files = files
         self.tokens: list[Token] = []
         self.macros = {"RAM_DOMAIN_SIZE": _Macro(None, (Token("number", "32", Span("", 1, 1)),))}
         self.once: set[str] = set()
@@ -116,6 +117,8 @@ class _Preprocessor:
             raise unsupported(f"preprocessor line #{name} in this form", span, "run the program through cpp -P first")
 
     def _include(self, path: Path, span: Span, depth: int) -> None:
+        if not self.files:
+            raise ProgramError("this program may not touch files, and includes one", span, "allow files=True")
         if depth >= _DEEPEST:
             raise ProgramError(f"{path} includes itself", span, "start it with #pragma once")
         source = read_source(path, span)
