@@ -65,18 +65,18 @@ def both_ways(triples):
 
 def links():
     """Link prediction, filtered, over heads and tails. The validation split chooses the checkpoint and the model"""
-    yield "Graph", "Model", "Validation MRR", "Test MRR", "Hits@1", "Hits@3", "Hits@10", "Seconds", "Target", "Met"
+    yield "Graph", "Model", "Validation MRR", "Test MRR", "Hits@1", "Hits@3", "Hits@10", "CPU seconds", "Target", "Met"
     for graph, target in (("umls", 0.95), ("kinship", 0.88)):
         splits = {name: rows(f"{graph}/{name.lower()}") for name in ("Train", "Valid", "Test")}
         runs = []
         for model in ("complex", "tucker"):
-            start = time.perf_counter()
+            start = time.process_time()
             numbered = {"Train": [(n, *row) for n, row in enumerate(splits["Train"])]} if model == "complex" else {}
             result = einlog.load(EXAMPLES / f"{model}.tl").run(
                 splits | numbered, outputs=["Score", "ValidMRR"], threads=1
             )
             ranks = rank_links(result["Score"], both_ways(splits["Test"]), both_ways(splits["Train"] + splits["Valid"]))
-            runs.append((float(result["ValidMRR"]), model, ranks, time.perf_counter() - start))
+            runs.append((float(result["ValidMRR"]), model, ranks, time.process_time() - start))
         for valid, model, ranks, seconds in runs:
             figures = (f"{value:.3f}" for value in (valid, ranks.mrr, *map(ranks.hits, (1, 3, 10))))
             verdict = (f"{target} in 120 s", ranks.mrr >= target and seconds <= 120)
@@ -85,7 +85,7 @@ def links():
 
 def countries():
     """Rules learned on Countries and run exactly. AUC-PR is average precision over test countries and regions"""
-    yield "Task", "Hidden", "Rules (weight)", "AUC-PR, true or false", "By weight", "By proofs", "0.95 by proofs"
+    yield "Task", "Hidden", "Rules (weight)", "Right / wrong", "AUC-PR, true or false", "By proofs", "0.95 by proofs"
     regions, subregions, test = ({row[0] for row in rows(f"countries/{n}")} for n in ("regions", "subregions", "test"))
     pairs = [(country, "locatedIn", region) for country in sorted(test) for region in sorted(regions)]
     truth = np.array([pair in set(rows("countries/full")) for pair in pairs])
@@ -98,19 +98,22 @@ def countries():
         facts = rows(f"countries/{task}")
         examples = [(head, tail) for head, _, tail in facts if tail in regions and head not in subregions]
         rules = learn_rules(facts, "locatedIn", examples=examples, length=3, hide=hide, least_weight=0.1, threads=1)
-        weights = np.array([rule.weight for rule in rules])
-        holds, proofs = np.zeros((2, len(rules), len(pairs)))
-        for number, rule in enumerate(rules):
-            body = str(rule).partition("<-")[2].partition("//")[0]
-            result = einlog.compile(f"{rule}\nProofs[x, y] = 1 if {body}").run({"Fact": facts})
-            predicted, counts = set(result["Predicted"]), {(x, y): count for x, y, count in result["Proofs"]}
-            holds[number] = [pair in predicted for pair in pairs]
-            proofs[number] = [counts.get(pair[::2], 0) for pair in pairs]
-        strengths = -np.log1p(-weights)
-        scores = holds[weights >= 0.5].any(0), strengths @ holds, strengths @ proofs
-        areas = [float(average_precision_score(truth, score)) for score in scores]
+        plain = einlog.compile("\n".join(str(rule) for rule in rules if rule.weight >= 0.5))
+        predicted = set(plain.run({"Fact": facts})["Predicted"])
+        counted = einlog.compile("\n".join(rule.equation for rule in rules))
+        scores = {row[:3]: row[3] for row in counted.run({"Fact": facts})["Score"]}
+        holds = np.array([pair in predicted for pair in pairs])
+        areas = [average_precision_score(truth, each) for each in (holds, [scores.get(pair, 0) for pair in pairs])]
+        found = f"{(holds & truth).sum()} / {(holds & ~truth).sum()}"
         chains = (" ".join(f"{r}{'⁻¹' * back}" for r, back in rule.body) + f" ({rule.weight:.2f})" for rule in rules)
-        yield task, hide, "; ".join(chains), *(f"{area:.3f}" for area in areas), areas[2] >= 0.95 if wanted else ""
+        yield (
+            task,
+            hide,
+            "; ".join(chains),
+            found,
+            *(f"{a:.4f}" for a in areas),
+            bool(areas[1] >= 0.95) if wanted else "",
+        )
 
 
 def precision_and_recall(found, wanted):

@@ -1,5 +1,6 @@
 // Link prediction with ComplEx (Trouillon and others, 2016), inverse relations and the N3 penalty (Lacroix and
-// others, 2018). It learns to predict the relation too (Chen and others, 2021). Training facts are numbered, for batches.
+// others, 2018). It learns to predict the relation too (Chen and others, 2021).
+// Batches are drawn from numbered facts. To number plain triples: nl -ba -w1 train.tsv > numbered.tsv
 input Train(Example, Entity, Relation, Entity)
 input Valid(Entity, Relation, Entity)
 input Test(Entity, Relation, Entity)
@@ -31,8 +32,8 @@ LogQ[n, w, r] = log_softmax(Link[n, w, r])
 EntityN3[e] = sum(k: (A[e, k]^2 + B[e, k]^2)^1.5)
 RelationN3[r, w] = sum(k: (C[r, w, k]^2 + D[r, w, k]^2)^1.5)
 N3[n, w] = From(n, w, h) EntityN3[h] + By(n, r) RelationN3[r, w] + To(n, w, t) EntityN3[t]
-Loss = avg(n, w: 0.01 N3[n, w] - To(n, w, t) LogP[n, w, t] - By(n, r) LogQ[n, w, r])
-minimize Loss with adagrad(lr=0.1), epochs=25, batch Example=256, keep max ValidMRR
+Loss = avg(n, w: 0.005 N3[n, w] - To(n, w, t) LogP[n, w, t] - 0.25 By(n, r) LogQ[n, w, r])
+minimize Loss with adagrad(lr=0.1), epochs=25, batch Example=100, keep max ValidMRR
 
 // The filtered rank of a validation fact. Test facts are read only here, so as not to count as wrong answers.
 Check(h, r, Forward, t) <- Valid(h, r, t)

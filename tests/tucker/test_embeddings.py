@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import einlog
-from einlog.embeddings import invent_predicates, learn_rules, rank_links, top_k
+from einlog.embeddings import LearnedRule, invent_predicates, learn_rules, rank_links, top_k
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "embeddings"
 
@@ -147,3 +147,12 @@ def test_bad_input_is_refused(call, words):
 
 def test_no_chain_gives_no_rule():
     assert learn_rules([("a", "likes", "b")], "likes") == []
+
+
+def test_equations_count_each_proof_with_its_rule_s_strength():
+    chain, back = (("r", False), ("r", False)), (("r", True),)
+    rules = [LearnedRule("t", chain, 0.75, 1, 1), LearnedRule("t", back, 0.5, 1, 1), LearnedRule("u", back, 1, 1, 1)]
+    facts = [(0, "r", 1), (0, "r", 2), (1, "r", 3), (2, "r", 3), (3, "r", 0)]
+    score = einlog.compile("\n".join(rule.equation for rule in rules)).run({"Fact": facts})["Score"]
+    assert top_k(score, 1, (0, "t", None)) == [(0, "t", 3, pytest.approx(2 * np.log(4) + np.log(2), 1e-5))]
+    assert np.isfinite(top_k(score, 1, (0, "u", None))[0][-1])

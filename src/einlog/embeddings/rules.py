@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import log
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,8 @@ from einlog.embeddings.rows import read_key, read_rows, require_count, write_key
 from einlog.kernels.rows import Groups
 from einlog.runtime.program import compile
 
+_LEAST_DOUBT = 1e-7
+"""A weight that was learned in float32 may have rounded to 1."""
 _FIT = """
 input Proves(Body, Pair)
 input Holds(Pair)
@@ -47,13 +50,21 @@ class LearnedRule:
     support: int
     precision: float
 
+    @property
+    def equation(self) -> str:
+        """The rule as an equation for `Score`, to which each proof adds the rule's strength, -log(1 - weight)."""
+        strength = -log(max(1 - self.weight, _LEAST_DOUBT))
+        return f"Score[x, {write_key(self.target)}, y] = {strength:.6g} if {self._atoms()}"
+
     def __str__(self) -> str:
+        return f"Predicted(x, {write_key(self.target)}, y) <- {self._atoms()}  // weight {self.weight:.2f}"
+
+    def _atoms(self) -> str:
         stops = ["x", *(f"v{number}" for number in range(1, len(self.body))), "y"]
-        atoms = (
+        return ", ".join(
             f"Fact({stops[place + backwards]}, {write_key(relation)}, {stops[place + 1 - backwards]})"
             for place, (relation, backwards) in enumerate(self.body)
         )
-        return f"Predicted(x, {write_key(self.target)}, y) <- {', '.join(atoms)}  // weight {self.weight:.2f}"
 
 
 def _walks(length: int) -> str:
