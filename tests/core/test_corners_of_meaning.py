@@ -114,3 +114,11 @@ def test_virtual_steps_hold_nothing_for_each_step():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 4 * 4500
+
+
+def test_a_count_is_the_same_key_as_its_integer_in_string_functions():
+    source = """
+        Node("a"), Node("b"), Edge("a", "b")
+        Label(cat(x, to_string(n), to_string(n * 0.5), substring("xyz", 0, n))) <- Node(x), n = sum(y: Edge(x, y))
+    """
+    assert list(einlog.compile(source).run()["Label"]) == [("a10.5x",), ("b00",)]

@@ -122,12 +122,14 @@ class Context:
     def generator(self, site: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed % 2**64, site, *self.moment])
 
-    def reserve(self, size: float, what: str) -> None:
+    def reserve(
+        self, size: float, what: str, fix: str = "restrict it with an `if` or a relation, or raise --memory"
+    ) -> None:
         """Refuse, before allocating, anything larger than the budget."""
         if size > self.settings.memory:
             raise OverBudget(
                 f"{what} needs {show_bytes(size)}, more than the budget of {show_bytes(self.settings.memory)}",
-                fix="restrict it with an `if` or a relation, or raise --memory",
+                fix=fix,
             )
 
 

@@ -18,13 +18,17 @@ from einlog.ir.linear import solve
 from einlog.ir.nodes import Computed, Einsum
 from einlog.ir.semirings import BOOLEAN, Semiring
 from einlog.ir.traverse import walk
+from einlog.kernels.bands import Band, join_on_equality, narrow_join
 from einlog.kernels.context import Context, Registers
 from einlog.kernels.frames import Frame, code_range, empty, rows_where, take, unmasked, with_keys
 from einlog.kernels.joins import join, ones, project
 from einlog.kernels.key_functions import Outcome
 from einlog.kernels.keys import encode, evaluate
 from einlog.kernels.lookup import holds
-from einlog.kernels.views import view
+from einlog.kernels.views import stand_in, view
+
+_FIRST_JOIN_KEY = 2**20
+"""Numbers the axes made for a join, far from those that stand in for a read's positions."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,8 +82,15 @@ def distributes(semiring: Semiring, frames: Sequence[Frame], context: Context) -
 class Contraction:
     """The state of one einsum: the frames still to multiply and the parts of the guard still to apply."""
 
-    def __init__(self, semiring: Semiring, pending: Sequence[Pending], registers: Registers, context: Context) -> None:
-        self.semiring, self.pending = semiring, list(pending)
+    def __init__(
+        self,
+        semiring: Semiring,
+        pending: Sequence[Pending],
+        registers: Registers,
+        context: Context,
+        bands: Sequence[Band] = (),
+    ) -> None:
+        self.semiring, self.pending, self.bands = semiring, list(pending), bands
         self.registers, self.context = registers, context
         self.frames: list[Frame] = []
 
@@ -100,7 +111,16 @@ class Contraction:
             keep = wanted.union(*(frame.axes for frame in self.frames))
             left = project(left, keep | right.axes, semiring, context)
             right = project(right, keep | left.axes, semiring, context)
+            left, right = self._with_computed_keys(left, right)
+            left, right = narrow_join(left, right, self.bands, self.registers, context)
             self.frames.append(join(left, right, keep, semiring, context))
+
+    def _with_computed_keys(self, left: Frame, right: Frame) -> tuple[Frame, Frame]:
+        for number, pending in enumerate(self.pending):
+            if pending.steady and isinstance(part := pending.part, KeyCall) and part.function == "==":
+                axis = stand_in(_FIRST_JOIN_KEY + number)
+                left, right = join_on_equality(left, right, part, axis, self.registers, self.context)
+        return left, right
 
     def _take_pair(self, wanted: set[Axis]) -> tuple[Frame, Frame]:
         frames = self.frames
@@ -214,11 +234,13 @@ class Contraction:
             raise RunError(cause, fix=f"rule these keys out with a comparison, anywhere in the body{tied}")
 
 
-def contract(node: Einsum, pending: Sequence[Pending], registers: Registers, context: Context) -> Frame:
-    """Run an einsum, given `pending_parts` of its guard and computed keys."""
+def contract(
+    node: Einsum, pending: Sequence[Pending], registers: Registers, context: Context, bands: Sequence[Band] = ()
+) -> Frame:
+    """Run an einsum, given `pending_parts` of its guard and computed keys, and any bands among its conditions."""
     frames = [view(read, registers, context) for read in node.operands]
     if node.semiring.add == "or":
         frames = [presence(frame) for frame in frames]
     frames += [presence(view(read, registers, context)) for read in node.guard.required]
-    result = Contraction(node.semiring, pending, registers, context).run(frames, node.output)
+    result = Contraction(node.semiring, pending, registers, context, bands).run(frames, node.output)
     return ones(result, node.semiring, context)

@@ -8,6 +8,7 @@ from typing import Any
 
 from einlog.data.tensors import Dense, Tensor
 from einlog.ir import nodes
+from einlog.kernels.bands import find_bands
 from einlog.kernels.calls import call, values_as_keys
 from einlog.kernels.combine import unite
 from einlog.kernels.context import Context, Kernel, Registers
@@ -45,7 +46,10 @@ _KERNELS: dict[type, Callable[[Any, Registers, Context], Tensor]] = {
 def prepare(node: nodes.Simple) -> Kernel:
     if isinstance(node, nodes.Einsum):
         pending = pending_parts(node.guard.conditions, node.guard.negated, node.computed)
-        return lambda registers, context: to_tensor(contract(node, pending, registers, context), node.output, context)
+        bands = find_bands(node.guard.conditions)
+        return lambda registers, context: to_tensor(
+            contract(node, pending, registers, context, bands), node.output, context
+        )
     if isinstance(node, nodes.Map):
         mapping = Mapping(node)
         return lambda registers, context: to_tensor(mapping.run(registers, context), node.output, context)

@@ -15,6 +15,8 @@ from einlog.diagnostics import RunError
 from einlog.ir.functions import SOUFFLE_FUNCTIONS
 
 OVERFLOW = "integer overflow: a key does not fit in 64 bits"
+_LONGEST_STRING = 32_000_000
+"""A recursion that doubles a string would fill any memory long before the limit on rounds."""
 _LOWEST = np.iinfo(np.int64).min
 
 
@@ -113,12 +115,21 @@ def _comparable(function: Callable[[Any, Any], Any]) -> Callable[[Keys, Keys], O
     return apply
 
 
+def _whole(keys: Keys) -> Keys:
+    """Floats that are all whole, such as counts, as the integers with which they are one key."""
+    exact = keys.dtype.kind == "f" and ((keys == np.floor(keys)) & (np.abs(keys) < 2.0**63)).all()
+    return keys.astype(np.int64) if exact else keys
+
+
 def each(name: str, function: Callable[..., object], takes: str, dtype: type) -> Callable[..., Outcome]:
     """Lift a Python function. `takes` has s, i or k (any key) for each argument; its last letter repeats."""
 
     def apply(*arguments: Keys) -> Outcome:
-        columns = np.broadcast_arrays(*arguments)
-        for column, letter in zip(columns, takes.ljust(len(columns), takes[-1]), strict=False):
+        letters = takes.ljust(len(arguments), takes[-1])
+        columns = np.broadcast_arrays(
+            *(_whole(keys) if letter == "i" else keys for keys, letter in zip(arguments, letters, strict=False))
+        )
+        for column, letter in zip(columns, letters, strict=False):
             if column.size and letter != "k" and column.dtype.kind != {"s": "O", "i": "i"}[letter]:
                 wanted = "a string" if letter == "s" else "an integer"
                 raise RunError(f"{name} needs {wanted}, not {_sample(column)}", fix="use to_string or to_integer")
@@ -146,10 +157,21 @@ def _matches(pattern: str, text: str) -> bool:
         raise ValueError("the pattern is not a regular expression") from error
 
 
+def _cat(*texts: str) -> str:
+    if (length := sum(map(len, texts))) > _LONGEST_STRING:
+        cause = f"cat would make a string of {length:,} characters, and the limit is {_LONGEST_STRING:,}"
+        raise RunError(cause, fix="bound the recursion, as in `length(s) < 100`")
+    return "".join(texts)
+
+
 def _substring(text: str, start: int, length: int) -> str:
     if start < 0 or length < 0:
         raise ValueError("the start and the length cannot be negative")
     return text[start : start + length]
+
+
+def _to_string(key: str | float) -> str:
+    return str(int(key) if isinstance(key, float) and key.is_integer() and abs(key) < 2**63 else key)
 
 
 def _to_float(key: str | float) -> float:
@@ -195,11 +217,11 @@ KEY_KERNELS: dict[str, Callable[..., Outcome]] = {
     "not": lambda truths: Outcome(np.asarray(~truths)),
     **{name: _comparable(function) for name, function in COMPARE.items()},
     "length": each("length", len, "s", np.int64),
-    "cat": each("cat", lambda *texts: "".join(texts), "s", object),
+    "cat": each("cat", _cat, "s", object),
     "substring": each("substring", _substring, "si", object),
     "matches": each("matches", _matches, "s", np.bool_),
     "contains": each("contains", lambda part, text: part in text, "s", np.bool_),
-    "to_string": each("to_string", str, "k", object),
+    "to_string": each("to_string", _to_string, "k", object),
     "to_integer": each("to_integer", int, "k", np.int64),
     "to_float": each("to_float", _to_float, "k", np.float64),
     "slice_start": each("a slice", lambda *bounds: _slice(*bounds).start, "k", np.int64),

@@ -6,7 +6,7 @@ evaluated on the blocks, so `log` never sees a cell that a product or a guard ca
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
@@ -22,10 +22,11 @@ from einlog.ir.expressions import Apply, EntryRule, Expression, KeyValue, Number
 from einlog.ir.functions import COMPARISONS
 from einlog.ir.nodes import Map
 from einlog.ir.semirings import BOOLEAN
+from einlog.kernels.bands import Band, find_bands, partners
 from einlog.kernels.combine import unite
 from einlog.kernels.context import Context, Registers
 from einlog.kernels.contract import Contraction, presence
-from einlog.kernels.frames import Frame, aligned, empty, rows_where, take, with_keys
+from einlog.kernels.frames import Frame, aligned, empty, rows_where, take, unmasked, with_keys
 from einlog.kernels.key_functions import Outcome, numbers
 from einlog.kernels.keys import connect, evaluate
 from einlog.kernels.lookup import both, holds, look_up
@@ -35,6 +36,7 @@ Support = list[frozenset[Read]]
 """Where an expression can have entries: wherever all the reads of any one of the sets have."""
 
 _MOST_ALTERNATIVES = 32
+_LARGEST_MASKED_BAND = 2**22
 
 
 def support(expression: Expression) -> Support:
@@ -144,7 +146,7 @@ class Mapping:
         self.node = node
         self.reads = tuple(dict.fromkeys((*reads_in(node.expression), *node.guard.required)))
         self.ranges = {read.terms[0]: read for read in node.ranges}
-        self.support = support(node.expression)
+        self.support, self.bands = support(node.expression), find_bands(node.guard.conditions)
 
     def run(
         self, registers: Registers, context: Context, layout: Callable[[Frame, Context], Frame] | None = None
@@ -212,7 +214,8 @@ class Mapping:
     def _candidates(self, frames: dict[Read, Frame], registers: Registers, context: Context) -> Frame:
         """Rows and extents that cover every entry of the result."""
         output = self.node.output
-        keyed = [axis for axis in output if any(axis in frame.keys for frame in frames.values())]
+        banded = {axis for band in self.bands for axis in self._banded(band, frames, registers, context)}
+        keyed = [axis for axis in output if axis in banded or any(axis in frame.keys for frame in frames.values())]
         extents = dict.fromkeys((axis for axis in output if axis not in keyed), 0)
         parts = []
         for reads in self._support(frames, registers, context):
@@ -224,7 +227,7 @@ class Mapping:
             ]
             for axis in extents:
                 extents[axis] = max(extents[axis], min(f.extents[axis] for f in bounds if axis in f.extents))
-            parts.append(_rows(bounds, keyed, registers, context))
+            parts.append(_rows(bounds, keyed, self.bands, registers, context))
         if not parts:
             return Frame({}, 0)
         if not keyed:
@@ -233,6 +236,25 @@ class Mapping:
             part for part in parts if part.rows == prod(context.domains[axis.domain].size or 0 for axis in keyed) > 0
         ]
         return replace(full[0] if full else unite(parts, keyed, BOOLEAN, context), extents=extents)
+
+    def _banded(
+        self, band: Band, frames: dict[Read, Frame], registers: Registers, context: Context
+    ) -> tuple[Axis, ...]:
+        """The two axes of a band that is better listed than masked: a large and narrow one, which no read spans."""
+        axes = (band.axis, *band.others)
+        if (
+            len(axes) > 2
+            or not all(a in self.ranges for a in axes)
+            or any(f.axes >= set(axes) for f in frames.values())
+        ):
+            return ()
+        held, probes = (self._range(axis, registers, context) for axis in axes)
+        if held.cells * probes.cells <= _LARGEST_MASKED_BAND or all(
+            any(a in f.keys for f in frames.values()) for a in axes
+        ):
+            return ()
+        held, probes = unmasked(held, context), unmasked(probes, context)
+        return () if partners(band, probes, held, registers, context) is None else axes
 
     def _range(self, axis: Axis, registers: Registers, context: Context) -> Frame:
         if axis not in self.ranges:
@@ -243,12 +265,16 @@ class Mapping:
         return view(self.ranges[axis], registers, context)
 
 
-def _rows(bounds: list[Frame], keyed: list[Axis], registers: Registers, context: Context) -> Frame:
+def _rows(
+    bounds: list[Frame], keyed: list[Axis], bands: Sequence[Band], registers: Registers, context: Context
+) -> Frame:
     """The keys on which some frames agree, leaving masks aside."""
     shadows = [
         Frame(frame.keys, frame.rows, {a: n for a, n in frame.extents.items() if a in keyed}, indexes=frame.indexes)
         for frame in map(presence, bounds)
         if not frame.axes.isdisjoint(keyed)
     ]
-    joined = shadows[0] if len(shadows) == 1 else Contraction(BOOLEAN, (), registers, context).run(shadows, keyed)
+    joined = (
+        shadows[0] if len(shadows) == 1 else Contraction(BOOLEAN, (), registers, context, bands).run(shadows, keyed)
+    )
     return with_keys(joined, keyed, context)

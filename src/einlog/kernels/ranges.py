@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from einlog.kernels.lookup import holds
 from einlog.kernels.views import stand_in, view
 
 _SEARCH = 2**24
+_CELLS_AT_ONCE = 2**20
 _INEQUALITIES = {">=": (1, 0), ">": (1, 1), "<=": (-1, 0), "<": (-1, 1)}
 
 
@@ -103,6 +105,11 @@ class _Search:
         self.axis, self.others, self.registers, self.context = axis, others, registers, context
 
     def _valid(self, positions: Codes) -> Mask:
+        step = max(1, _CELLS_AT_ONCE // max(1, prod(map(len, self.others.values()))))
+        starts = range(0, max(1, len(positions)), step)
+        return np.concatenate([self._valid_part(positions[start : start + step]) for start in starts])
+
+    def _valid_part(self, positions: Codes) -> Mask:
         grid = dict(zip((self.axis, *self.others), np.ix_(positions, *self.others.values()), strict=True))
         outcomes = [
             holds(Read(bound.range.tensor, (bound.index,)), grid, self.registers, self.context) for bound in self.bounds
@@ -115,7 +122,7 @@ class _Search:
         return valid
 
     def as_interval(self) -> range | None:
-        """The positions, without listing them, if linear inequalities in this axis alone decide them."""
+        """The positions, without listing them, if linear inequalities decide them."""
         inequalities = list(self.conditions)
         for bound in self.bounds:
             extent = self.registers[bound.range.tensor]
@@ -131,15 +138,13 @@ class _Search:
             ]
         low, stops = 0, []
         for inequality in inequalities:
-            if (
-                not isinstance(inequality, KeyCall)
-                or inequality.function not in _INEQUALITIES
-                or axes_in(inequality) != (self.axis,)
-            ):
+            if not isinstance(inequality, KeyCall) or inequality.function not in _INEQUALITIES:
                 return None
             sign, slack = _INEQUALITIES[inequality.function]
             difference = KeyCall("-", inequality.arguments)
-            start = evaluate(difference, {self.axis: np.zeros((), np.int64)}, self.registers, self.context)
+            if (corner := self._hardest(difference, sign)) is None:
+                return None
+            start = evaluate(difference, corner, self.registers, self.context)
             if not (rise := slope(difference, self.axis)) or start.faults is not None or start.keys.dtype.kind != "i":
                 return None
             rise, offset = sign * rise, sign * int(start.keys) - slack  # It holds where rise * x + offset >= 0.
@@ -148,6 +153,17 @@ class _Search:
             else:
                 stops.append(offset // -rise + 1)
         return range(low, max(low, min(stops))) if stops else None
+
+    def _hardest(self, difference: KeyCall, sign: int) -> dict[Axis, Codes] | None:
+        """This axis at 0, and each other at the end of its range where `sign * difference` is least."""
+        corner = {self.axis: np.zeros((), np.int64)}
+        for axis in axes_in(difference):
+            if axis != self.axis:
+                rise, codes = slope(difference, axis), self.others[axis]
+                if rise is None or not len(codes) or type(self.context.domains[axis.domain]) is not Positions:
+                    return None
+                corner[axis] = np.asarray(codes[0 if sign * rise > 0 else -1])
+        return corner
 
     def by_inverting(self) -> Codes | None:
         """Solve the linear index with the smallest range."""

@@ -74,18 +74,24 @@ def _windows(
     ):
         return None
     extents = {axis: extents[axis] for axis in moving}
-    grid = dict(zip(moving, np.ix_(*map(np.arange, extents.values())), strict=True))
-    places = [evaluate(index, grid, registers, context).keys for index in indices.values()]
-    if any(place.dtype.kind != "i" for place in places):
+    corners = {axis: np.array([0, extent - 1]) for axis, extent in extents.items()}  # No slope is negative.
+    ends = [evaluate(index, corners, registers, context) for index in indices.values()]
+    if any(end.keys.dtype.kind != "i" or end.faults is not None for end in ends):
         return None
     kept = {axis: extent for axis, extent in source.extents.items() if axis not in indices}
     source = arrange(source, [*kept, *indices], context)
     mask, widths, starts = None, [(0, 0)] * (1 + len(kept)), [0] * (1 + len(kept))
-    for place, axis in zip(places, indices, strict=True):
-        first, last, extent = int(place.min()), int(place.max()), source.extents[axis]
+    for end, (axis, index) in zip(ends, indices.items(), strict=True):
+        (first, last), extent = end.keys.tolist(), source.extents[axis]
         widths.append((max(0, -first), max(0, last + 1 - extent)))
         starts.append(max(0, first))
+        if sum(widths[-1]) > extent + 16 * prod(extents.values()):
+            return None  # Far out of range, padding would outweigh both the source and the result.
         if widths[-1] != (0, 0):
+            shape = tuple(extents[own] for own in axes_in(index))
+            context.reserve(16.0 * prod(shape), f"a window of shape {shape}")
+            grid = dict(zip(moving, np.ix_(*map(np.arange, extents.values())), strict=True))
+            place = evaluate(index, grid, registers, context).keys
             mask = both(mask, ((place >= 0) & (place < extent)).reshape((1,) * (1 + len(kept)) + place.shape))
     values = source.values if mask is None else context.arrays.pad(source.values, widths)
     unmoved = np.eye(1 + len(kept), 1 + len(kept) + len(moving), dtype=int).tolist()

@@ -16,6 +16,8 @@ from einlog.kernels.context import Context, Registers
 from einlog.kernels.frames import Frame, arrange, box, empty, group, rows_where, take, with_block, with_keys
 from einlog.kernels.keys import code_of, constant
 
+_MOST_DENSE_AXES = 30
+
 
 class TooSparse(Exception):
     """A tensor's codes are too far apart to index an array."""
@@ -100,9 +102,9 @@ def view(read: Read, registers: Registers, context: Context) -> Frame:
 def densified(frame: Frame, context: Context) -> Frame:
     """The frame as one block, unless that would be far larger than its entries, and large."""
     extents = box(frame, frame.keys, context)
-    if extents is None or np.prod([*extents.values(), *frame.extents.values()], dtype=float) > max(
-        2**25, 64 * frame.cells
-    ):
+    if extents is None or len(frame.axes) > _MOST_DENSE_AXES:
+        raise TooSparse
+    if np.prod([*extents.values(), *frame.extents.values()], dtype=float) > max(2**25, 64 * frame.cells):
         raise TooSparse
     return with_block(frame, extents, context)
 
