@@ -79,10 +79,7 @@ def _name_domains(program: Sequence[tree.Statement], names: Names) -> None:
     for statement in program:
         if isinstance(statement, tree.TensorDeclaration) and not isinstance(statement.head, tree.Name):
             for argument in statement.head.arguments:
-                if isinstance(argument, tree.Name) and argument.text not in (
-                    "_",
-                    *names.scalars.keys() & {argument.text},
-                ):
+                if isinstance(argument, tree.Name) and argument.text != "_" and argument.text not in names.scalars:
                     names.domains.setdefault(argument.text, tree.DomainDeclaration(argument.text, span=argument.span))
 
 

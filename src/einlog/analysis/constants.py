@@ -12,6 +12,7 @@ from einlog.analysis.terms import Key, KeyOp, Size
 from einlog.diagnostics import ProgramError, did_you_mean
 from einlog.ir.expressions import Literal
 from einlog.ir.symbols import Option
+from einlog.ir.traverse import walk
 from einlog.syntax import tree
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -33,6 +34,8 @@ KEY_ARITHMETIC = {"abs": 1, "floor": 1, "ceil": 1, "min": 2, "max": 2}
 """The named functions, with their arities, that work on keys as on values."""
 _REAL_FUNCTIONS = {"sqrt": math.sqrt, "exp": math.exp, "log": math.log}
 _DEEPEST = 40
+_LARGEST = 200
+"""The most parts of a constant that waits for a size. Each use copies it, so a larger one is left a tensor."""
 
 
 def folded(function: str, *arguments: Key, wide: bool = False) -> Key:
@@ -59,13 +62,16 @@ class Constants:
         self._depth = 0
 
     def named(self, name: str) -> Key | None:
-        if name not in self._values and name in self._names.scalars and self._depth < _DEEPEST:
-            self._values[name] = None  # A scalar that depends on itself is no constant.
-            self._depth += 1
-            try:
-                self._values[name] = self.of(self._names.scalars[name])
-            finally:
-                self._depth -= 1
+        scalars, pending = self._names.scalars, [(name, False)]
+        while pending:  # Those that a scalar names come first, so that a long chain is not a deep recursion.
+            current, ready = pending.pop()
+            if ready:
+                value = self.of(scalars[current])
+                self._values[current] = value if len(walk(value)) <= _LARGEST else None
+            elif current in scalars and current not in self._values:
+                self._values[current] = None  # A scalar that depends on itself is no constant.
+                pending.append((current, True))
+                pending += [(part.text, False) for part in walk(scalars[current]) if isinstance(part, tree.Name)]
         return self._values.get(name)
 
     def of(self, expression: tree.Expression) -> Key | None:

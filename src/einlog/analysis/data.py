@@ -1,10 +1,11 @@
-"""Right sides that are data: arrays, files and the starting values of parameters."""
+"""What a program states with constants alone: arrays, files, the starting values of parameters, and the objective."""
 
 from __future__ import annotations
 
 from einlog.analysis.constants import Constants
-from einlog.analysis.names import FILE_FORMS, Names
+from einlog.analysis.names import FILE_FORMS, MOST_AXES, Names
 from einlog.diagnostics import ProgramError, did_you_mean
+from einlog.ir.graph import Objective
 from einlog.ir.symbols import File, Grid, Parameter
 from einlog.syntax import tree
 
@@ -27,8 +28,8 @@ def read_grid(expression: tree.Expression, constants: Constants) -> Grid | None:
                     "give each row the same length",
                 )
         level = [item for row in level if isinstance(row, tree.Array) for item in row.items]
-    if len(shape) > 30:
-        raise ProgramError("an array may have at most 30 axes", expression.span)
+    if len(shape) > MOST_AXES:
+        raise ProgramError(f"an array may have at most {MOST_AXES} axes", expression.span)
     return Grid(tuple(shape), tuple(float(constants.number(item, "an item of an array")) for item in level))
 
 
@@ -71,3 +72,29 @@ def read_parameter(declaration: tree.TensorDeclaration, names: Names, constants:
             initial.name, tuple(float(constants.number(a, f"an argument of {initial.name}")) for a in initial.arguments)
         )
     return Parameter("constant", (float(constants.number(initial, "a parameter's starting value")),))
+
+
+def read_objective(node: tree.Objective, names: Names, constants: Constants) -> Objective:
+    for name in (node.target, *(node.keep[1:] if node.keep else ())):
+        if not names.is_own(name.text):
+            raise ProgramError(f"{name.text} is not defined", name.span, did_you_mean(name.text, names.tensors))
+        if names.tensors[name.text].arity or names.tensors[name.text].boolean:
+            raise ProgramError(
+                f"{name.text} must be a real scalar", name.span, f"project it: Total avg= {name.text}[...]"
+            )
+    if node.optimiser and node.optimiser.arguments:
+        raise ProgramError(
+            "an optimiser's settings are given by name",
+            node.optimiser.span,
+            f"write {node.optimiser.name}(lr=0.01)",
+        )
+    return Objective(
+        node.direction,
+        node.target.text,
+        node.optimiser.name if node.optimiser else "adam",
+        constants.options(node.optimiser.options if node.optimiser else ()),
+        constants.options(node.options),
+        tuple((constants.domain(name).name, constants.whole(size, "a batch size")) for name, size in node.batches),
+        node.keep and (node.keep[0], node.keep[1].text),
+        node.span,
+    )

@@ -46,7 +46,7 @@ class _Class:
 class Domains:
     """Definitions are keyed by `id`. `bounded` names the domains that a declaration or an array can fix.
 
-    `wishes` gives, for each tensor, those that write positions of a domain that it uses.
+    `wishes` gives, for each tensor, the growing domains of positions that it uses, each with the tensors that write it.
     """
 
     table: Mapping[str, symbols.Domain]
@@ -55,7 +55,7 @@ class Domains:
     of_name: Mapping[str, str]
     roles: Mapping[int, Roles]
     bounded: frozenset[str]
-    wishes: Mapping[str, Sequence[str]]
+    wishes: Mapping[str, Mapping[str, Sequence[str]]]
 
 
 class _Ties:
@@ -293,14 +293,15 @@ def _finish(ties: _Ties, definitions: Sequence[t.Definition]) -> Domains:
             found.span,
         )
     of_variable = {}
-    wishes: dict[str, list[str]] = defaultdict(list)
+    wishes: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for definition in definitions:
         roots = {part: ties.variable(definition, part) for part in walk(definition) if isinstance(part, t.Var)}
         of_variable[id(definition)] = {variable: named[root] for variable, root in roots.items()}
         read = [ties.axis(use.read.name, use.position) for use in ties.roles[id(definition)].uses]
-        for found in (ties.classes[root] for root in dict.fromkeys([*roots.values(), *read])):
+        for root in (*roots.values(), *read):
+            found = ties.classes[root]
             if found.grows == "positions" and found.size is None:
-                wishes[definition.name] += found.writers
+                wishes[definition.name][named[root]] = found.writers
         _check_ranges(ties, definition, roots)
     return Domains(
         table,

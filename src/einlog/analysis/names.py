@@ -15,6 +15,8 @@ from einlog.syntax import tree
 FindOperator: TypeAlias = Callable[[str], str | None]
 """Gives what the operator of that name returns, "any" if its use decides, or `None` if there is no such operator."""
 
+MOST_AXES = 30
+"""Of a real tensor. NumPy and PyTorch hold 64, and a product of two may need those of both."""
 FILE_FORMS = ("table", "grid", "tensor")
 BUILT_IN = frozenset((*NAMED_FUNCTIONS, *NAMED_KEY_FUNCTIONS, *NORMALISERS, *FILE_FORMS)) | {
     "sigmoid",
@@ -184,15 +186,31 @@ class _Collector:
             for equation in equations
             if isinstance(equation.head, tree.Name) and isinstance(equation.body, tree.Name)
         ]
-        while unsettled := [pair for pair in copies if (pair[0].arity is None) != (pair[1].arity is None)]:
-            for copy, original in unsettled:
-                copy.arity = original.arity = original.arity if copy.arity is None else copy.arity
-        for tensor in (tensor for pair in copies for tensor in pair):
-            tensor.arity = tensor.arity or 0
+        _share_arities(copies)
+        for tensor in self.names.tensors.values():
+            if not tensor.boolean and (tensor.arity or 0) > MOST_AXES:
+                cause = f"{tensor.name} has {tensor.arity} indices, and a real tensor may have at most {MOST_AXES}"
+                self.errors.append(ProgramError(cause, tensor.span, "join some keys into one, or make it a relation"))
         for name, (equation, *others) in ((name, found) for name, found in self.equations.items() if found):
             tensor = self.names.tensors[name]
             if not others and not equation.guard and tensor.arity == 0 and tensor.operator == "sum":
                 self.names.scalars[name] = equation.body
+
+
+def _share_arities(copies: Sequence[tuple[TensorName, TensorName]]) -> None:
+    """`Y = X` gives each side the other's arity. Where neither has one, both are scalars."""
+    linked = defaultdict(list)
+    for copy, original in copies:
+        linked[copy.name].append(original)
+        linked[original.name].append(copy)
+    known = [tensor for pair in copies for tensor in pair if tensor.arity is not None]
+    for tensor in known:
+        for other in linked.pop(tensor.name, ()):
+            if other.arity is None:
+                other.arity = tensor.arity
+                known.append(other)
+    for tensor in (tensor for pair in copies for tensor in pair):
+        tensor.arity = tensor.arity or 0
 
 
 def _plain_names(arguments: Sequence[object]) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def _uses(part: object, negated: bool) -> Iterator[Use]:
 
 def _assigned(formula: object, outer: frozenset[t.Var]) -> Iterator[t.Var]:
     """The variables that some branch of a formula gives a key by `=`, since nothing else there binds them."""
-    parts = _flattened(formula)
+    parts: list[object] = [*t.flattened(formula)] if isinstance(formula, t.And | t.Exists) else [formula]
     bound = set(outer)
     for part in parts:
         if isinstance(part, t.Atom | t.In | t.Compare | t.Choose):
@@ -90,12 +90,6 @@ def _given_by_equalities(parts: list[object], outer: frozenset[t.Var]) -> set[t.
     while new := {assignment(part, known | given) for part in equalities} - {None}:
         given |= set(filter(None, new))
     return given
-
-
-def _flattened(formula: object) -> list[object]:
-    if isinstance(formula, t.And):
-        return [inner for part in formula.parts for inner in _flattened(part)]
-    return _flattened(formula.body) if isinstance(formula, t.Exists) else [formula]
 
 
 def is_upper_bound(test: t.Formula, variable: t.Var) -> bool:

@@ -10,12 +10,13 @@ from os.path import normpath
 
 from einlog.analysis import terms as t
 from einlog.analysis.constants import Constants
-from einlog.analysis.data import read_file_source, read_grid, read_parameter
+from einlog.analysis.data import read_file_source, read_grid, read_objective, read_parameter
 from einlog.analysis.names import OPERATORS, Names, TensorName, arity_error, declares_input, head_name, is_variable
 from einlog.analysis.resolve import Resolver
 from einlog.analysis.rules import as_rule, draw_apart
 from einlog.analysis.safety import check_safety
 from einlog.analysis.scope import Scope
+from einlog.analysis.slices import read_copy
 from einlog.analysis.sums import place_sums
 from einlog.diagnostics import EinlogError, EinlogWarning, ProgramError, Span, did_you_mean
 from einlog.ir import symbols
@@ -97,7 +98,11 @@ class _Reader:
                     raise ProgramError(f"the logic is already {self.result.logic}", statement.span, "declare one logic")
                 self.result.logic = name
             case tree.Objective():
-                self._objective(statement)
+                if self.result.objective:
+                    raise ProgramError(
+                        "a program has one objective", statement.span, "add the losses up in one equation"
+                    )
+                self.result.objective = read_objective(statement, self.names, self.constants)
 
     def _add_rule(self, rule: t.Definition) -> None:
         rule = place_sums(rule, self.result.warnings, plain=False)
@@ -143,7 +148,7 @@ class _Reader:
         marked = [index for index, argument in zip(indices, written, strict=True) if _has_mark(argument, tree.Dotted)]
         along = [index for index in marked or indices[-1:] if isinstance(index, t.Var)]
         resolver = Resolver(scope, self.sites, [index for index in indices if isinstance(index, t.Var)], along)
-        copied = self._copy(equation, indices, scope)
+        copied = read_copy(equation, indices, scope)
         indices, body = copied or (indices, resolver.value(equation.body))
         if len(indices) != tensor.arity:
             raise arity_error(tensor, len(indices), head.span)
@@ -180,44 +185,6 @@ class _Reader:
                     f"{variable.name} is a variable here, as every lower-case index is, and not the scalar of that name"
                 )
                 self.result.warnings.append(EinlogWarning(cause, variable.span, "give the scalar a capital letter"))
-
-    def _copy(
-        self, equation: tree.Equation, indices: tuple[t.Key, ...], scope: Scope
-    ) -> tuple[tuple[t.Key, ...], t.Value] | None:
-        """`Y = X` and `Y = X[4:8]`, with variables for the axes that they keep."""
-        body = equation.body
-        if isinstance(body, tree.Name) and isinstance(equation.head, tree.Name) and self.names.tensors[body.text].arity:
-            whole = tree.Slice(None, None)
-            body = tree.Index(body.text, (whole,) * (self.names.tensors[body.text].arity or 0), span=body.span)
-        if not isinstance(body, tree.Index) or not any(isinstance(argument, tree.Slice) for argument in body.arguments):
-            return None
-        slices = {place: argument for place, argument in enumerate(body.arguments) if isinstance(argument, tree.Slice)}
-        kept = indices or tuple(scope.fresh("slice", body.span) for _ in slices)
-        if len(kept) != len(slices) or not all(isinstance(index, t.Var) for index in kept):
-            raise ProgramError("a slice needs a head with no indices, or a variable for each slice", equation.head.span)
-        read = list(
-            scope.indices(
-                replace(
-                    body, arguments=tuple(tree.Number(0) if p in slices else a for p, a in enumerate(body.arguments))
-                )
-            )
-        )
-        for variable, (place, part) in zip(t.free(kept), slices.items(), strict=False):
-            step = self.constants.number(part.step, "the step of a slice") if part.step else 1
-            start, stop = (None if bound is None else scope.index(bound) for bound in (part.start, part.stop))
-            if (
-                t.free(start, stop)
-                or not step
-                or step != int(step)
-                or any(isinstance(b, Literal) and type(b.key) is not int for b in (start, stop))
-            ):
-                raise ProgramError(
-                    "a slice is made of constant whole numbers, and its step is not 0", part.span or body.span
-                )
-            read[place] = (
-                variable if (start, stop, step) == (None, None, 1) else t.Sliced(variable, start, stop, int(step))
-            )
-        return kept, t.Ref(body.name, tuple(read), span=body.span)
 
     def _data(self, equation: tree.Equation, tensor: TensorName, data: symbols.Grid | symbols.File) -> None:
         head = equation.head
@@ -283,38 +250,6 @@ class _Reader:
         )
         total = not columns and definition.operator == "sum" and (read is None or read.operator == "sum")
         self.result.requests.append((name, replace(output, columns=columns, total=total)))
-
-    def _objective(self, node: tree.Objective) -> None:
-        if self.result.objective:
-            raise ProgramError("a program has one objective", node.span, "add the losses up in one equation")
-        for name in (node.target, *(node.keep[1:] if node.keep else ())):
-            if not self.names.is_own(name.text):
-                raise ProgramError(
-                    f"{name.text} is not defined", name.span, did_you_mean(name.text, self.names.tensors)
-                )
-            if self.names.tensors[name.text].arity or self.names.tensors[name.text].boolean:
-                raise ProgramError(
-                    f"{name.text} must be a real scalar", name.span, f"project it: Total avg= {name.text}[...]"
-                )
-        if node.optimiser and node.optimiser.arguments:
-            raise ProgramError(
-                "an optimiser's settings are given by name",
-                node.optimiser.span,
-                f"write {node.optimiser.name}(lr=0.01)",
-            )
-        self.result.objective = Objective(
-            node.direction,
-            node.target.text,
-            node.optimiser.name if node.optimiser else "adam",
-            self.constants.options(node.optimiser.options if node.optimiser else ()),
-            self.constants.options(node.options),
-            tuple(
-                (self.constants.domain(name).name, self.constants.whole(size, "a batch size"))
-                for name, size in node.batches
-            ),
-            node.keep and (node.keep[0], node.keep[1].text),
-            node.span,
-        )
 
 
 def column_names(tensor: TensorName) -> tuple[str, ...]:

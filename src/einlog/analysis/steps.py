@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -38,23 +39,19 @@ def shift(index: t.Key) -> tuple[t.Var, int] | None:
     return None
 
 
-def _spread(
-    first: str, position: int, members: Sequence[str], definitions: Sequence[t.Definition]
-) -> dict[str, int] | None:
+def _spread(first: str, position: int, definitions: Mapping[str, Sequence[t.Definition]]) -> dict[str, int] | None:
     """Follow one member's step axis to those of the members that it reads."""
-    positions, size = {first: position}, 0
-    while size < len(positions):
-        size = len(positions)
-        for definition in definitions:
-            if definition.name not in positions:
-                continue
-            if (head := shift(definition.indices[positions[definition.name]])) is None:
+    positions, pending = {first: position}, [first]
+    for name in pending:
+        for definition in definitions[name]:
+            if (head := shift(definition.indices[positions[name]])) is None:
                 return None
             for read in t.reads(definition):
                 places = [p for p, index in enumerate(read.indices) if (shift(index) or [None])[0] == head[0]]
-                if read.name in members and places:
-                    positions.setdefault(read.name, places[0])
-    return positions if len(positions) == len(members) else None
+                if read.name in definitions and places and read.name not in positions:
+                    positions[read.name] = places[0]
+                    pending.append(read.name)
+    return positions if len(positions) == len(definitions) else None
 
 
 def _check(positions: dict[str, int], definitions: Sequence[t.Definition]) -> Stepping | None:
@@ -85,10 +82,13 @@ def _check(positions: dict[str, int], definitions: Sequence[t.Definition]) -> St
     return Stepping(positions, direction, tuple(sorted(definitions, key=lambda definition: order[definition.name])))
 
 
-def find_stepping(members: Sequence[str], definitions: Sequence[t.Definition]) -> Stepping | None:
-    first = definitions[0]
+def find_stepping(definitions: Sequence[t.Definition]) -> Stepping | None:
+    """`definitions` are those of one cycle that read it, and so each member has one."""
+    first, by_name = definitions[0], defaultdict(list)
+    for definition in definitions:
+        by_name[definition.name].append(definition)
     for position in range(len(first.indices)):
-        positions = _spread(first.name, position, members, definitions)
+        positions = _spread(first.name, position, by_name)
         if positions and (stepping := _check(positions, definitions)):
             return stepping
     return None

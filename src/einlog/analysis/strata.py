@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Literal
 
 from einlog.analysis import terms as t
@@ -154,7 +156,7 @@ def _stratum(
             for read in _nonmonotone(definition, inside, names):
                 raise _cycle_error(definition, read, edges)
         return Stratum(tuple(members), base, recursive, "accumulate" if operators == {"or"} else "replace")
-    if stepping := find_stepping(members, recursive):
+    if stepping := find_stepping(recursive):
         return Stratum(tuple(members), base, stepping.order, "step", stepping)
     paths = operators in ({"min"}, {"max"}) and all(
         d.body is not None and d.operator != "sum" and _is_path(d.body, inside) and not _member_reads(d.guard, inside)
@@ -178,25 +180,26 @@ def stratify(names: Names, definitions: Sequence[t.Definition], errors: list[Ein
 
 
 def reorder(
-    strata: Sequence[Stratum], edges: Mapping[str, Collection[str]], wishes: Mapping[str, Collection[str]]
+    strata: Sequence[Stratum], edges: Mapping[str, Collection[str]], wishes: Mapping[str, Mapping[str, Collection[str]]]
 ) -> list[Stratum]:
-    """Put each tensor after those that it wishes to follow, unless they depend on it."""
+    """Put each tensor after those that it wishes to follow, unless they depend on it. `strata` are in a valid order."""
     home = {member: stratum for stratum in strata for member in stratum.members}
     after = {
         stratum.members[0]: {home[n].members[0]: None for m in stratum.members for n in edges[m]} for stratum in strata
     }
 
-    def reaches(start: str, goal: str) -> bool:
-        seen, pending = {start}, [start]
-        while pending and goal not in seen:
-            fresh = [name for name in after[pending.pop()] if name not in seen]
-            seen.update(fresh)
-            pending += fresh
-        return goal in seen
-
-    for name, others in wishes.items():
-        own = home[name].members[0]
-        for other in (home[other].members[0] for other in others):
-            if other not in after[own] and not reaches(other, own):
-                after[own][other] = None
+    bit = {leader: 1 << place for place, leader in enumerate(after)}
+    reached = dict(bit)  # As bits: all that each stratum follows, directly or not, and itself.
+    for leader, needed in after.items():
+        reached[leader] = reduce(or_, map(reached.__getitem__, needed), bit[leader])
+    merged: dict[str, dict[str, Collection[str]]] = defaultdict(dict)
+    for name, domains in wishes.items():
+        merged[home[name].members[0]].update(domains)
+    for own, domains in merged.items():
+        leaders = dict.fromkeys(home[writer].members[0] for writers in domains.values() for writer in writers)
+        if granted := [other for other in leaders if not reached[other] & bit[own]]:
+            after[own].update(dict.fromkeys(granted))
+            gained = reduce(or_, map(reached.__getitem__, granted))
+            if gained & ~reached[own]:
+                reached.update({leader: bits | gained for leader, bits in reached.items() if bits & bit[own]})
     return [home[component[0]] for component in components(after)]

@@ -1,4 +1,4 @@
-"""Where each index is summed (section 3 of the language)."""
+"""Where each index is summed, by the four steps of docs/language.md."""
 
 from __future__ import annotations
 
@@ -25,14 +25,8 @@ def _joined(terms: Sequence[tuple[str, t.Value]], source: t.Value) -> t.Value:
     return terms[0][1] if len(terms) == 1 else t.Add(tuple(terms), span=source.span)
 
 
-def _unsigned(value: t.Value) -> t.Value:
-    while isinstance(value, t.Fn) and value.name == "negate":
-        value = value.arguments[0]
-    return value
-
-
 def _factors(term: t.Value) -> list[t.Value]:
-    term = _unsigned(term)
+    term = t.unsigned(term)
     if isinstance(term, t.Fn) and term.name == "%":
         return [factor for side in term.arguments for factor in _factors(side)]
     return [inner for _, factor in term.factors for inner in _factors(factor)] if isinstance(term, t.Mul) else [term]

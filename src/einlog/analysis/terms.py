@@ -313,6 +313,19 @@ def conjuncts(formula: Formula | None) -> list[Formula]:
     return [] if formula is None else [formula]
 
 
+def flattened(formula: Formula | None) -> list[Formula]:
+    """The conjuncts, with those inside each `exists`."""
+    return [
+        inner for part in conjuncts(formula) for inner in (flattened(part.body) if isinstance(part, Exists) else [part])
+    ]
+
+
+def unsigned(value: Value) -> Value:
+    while isinstance(value, Fn) and value.name == "negate":
+        value = value.arguments[0]
+    return value
+
+
 def conjoin(parts: list[Formula]) -> Formula:
     return parts[0] if len(parts) == 1 else And(tuple(parts))
 

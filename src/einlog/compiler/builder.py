@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -18,22 +18,19 @@ from einlog.ir.semirings import BOOLEAN, Semiring
 
 
 class Builder:
-    """`written` lists, for each domain of positions, the tensors so far that write it, and at which position.
-
-    `keys` lists what is computed into each domain that takes computed keys, so that binding can tell their kind.
-    """
+    """`keys` lists what is computed into each domain that takes computed keys, so that binding can tell their kind."""
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.domains = analysis, analysis.domains.table
         self.tensors: dict[TensorID, TensorType] = {}
         self.nodes: list[nodes.Node] = []
         self.named: dict[str, TensorID] = {}
-        self.written: dict[str, list[tuple[TensorID, int]]] = defaultdict(list)
         self.keys: dict[str, list[Any]] = defaultdict(list)
         self.span: Span | None = None
         self.label = ""
         self._axes = count()
-        self._ranges: dict[tuple[str, int], TensorID] = {}
+        # Each domain's latest range, and the tensors that have written it since, with the position that they write.
+        self._extents: ChainMap[str, tuple[TensorID | None, tuple[tuple[TensorID, int], ...]]] = ChainMap()
 
     def axis(self, domain: str, name: str = "") -> Axis:
         return Axis(next(self._axes), domain=domain, name=name)
@@ -59,18 +56,21 @@ class Builder:
         return self.domains[domain].grows == "keys"
 
     def range(self, axis: Axis) -> Read:
-        written = self.written[axis.domain]
-        if (axis.domain, len(written)) not in self._ranges:
-            reads = [(self.whole(tensor), position) for tensor, position in written]
+        latest, written = self._extents.get(axis.domain, (None, ()))
+        if latest is None or written:
+            earlier = () if latest is None else ((latest, 0),)
+            reads = [(self.whole(tensor), position) for tensor, position in (*earlier, *written)]
             writers = tuple(Read(r.tensor, (*r.terms[:p], axis, *r.terms[p + 1 :])) for r, p in reads)
-            self._ranges[axis.domain, len(written)] = self.emit(nodes.Range, [axis], True, writers).tensor
-        return Read(self._ranges[axis.domain, len(written)], (axis,))
+            latest = self.emit(nodes.Range, [axis], True, writers).tensor
+            self._extents[axis.domain] = (latest, ())
+        return Read(latest, (axis,))
 
     def note_written(self, tensor: TensorID, positions: Iterable[int] | None = None) -> None:
         domains = self.tensors[tensor].domains
         for position in range(len(domains)) if positions is None else positions:
             if self.domains[domains[position]].grows == "positions":
-                self.written[domains[position]].append((tensor, position))
+                latest, written = self._extents.get(domains[position], (None, ()))
+                self._extents[domains[position]] = (latest, (*written, (tensor, position)))
 
     def computed(self, axis: Axis, key: KeyExpression) -> nodes.Computed:
         self.keys[axis.domain].append(key)
@@ -103,10 +103,9 @@ class Builder:
     @contextmanager
     def clause(self) -> Iterator[list[nodes.Node]]:
         """Collect nodes for a loop's body. What they write and range over is not visible outside it."""
-        outer = self.nodes, self._ranges, self.written
-        self.nodes, self._ranges = [], dict(self._ranges) if len(self._ranges) < 64 else {}
-        self.written = defaultdict(list, {domain: list(found) for domain, found in self.written.items() if found})
+        outer = self.nodes, self._extents
+        self.nodes, self._extents = [], self._extents.new_child()
         try:
             yield self.nodes
         finally:
-            self.nodes, self._ranges, self.written = outer
+            self.nodes, self._extents = outer

@@ -13,7 +13,7 @@ new program is stratified. It works on the analysed program, since the copies mu
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from typing import Any
@@ -68,7 +68,7 @@ def demanded(analysis: Analysis, *, always: bool) -> Analysis | None:
 
 def _necessary(definition: t.Definition) -> list[Read]:
     """The reads without an entry of which the definition gives nothing."""
-    parts = list(_conjuncts(definition.guard))
+    parts = t.flattened(definition.guard)
     body = definition.body
     body = body.body if isinstance(body, t.Reduce) and body.operator == definition.operator == "sum" else body
     if definition.operator == "sum" and body is not None:
@@ -79,11 +79,6 @@ def _necessary(definition: t.Definition) -> list[Read]:
         ]
     operands = [part for _, part in body.terms] if isinstance(body, t.Add) else [body]
     return [part for part in [*parts, *operands] if isinstance(part, Read)]
-
-
-def _conjuncts(formula: t.Formula | None) -> Iterator[t.Formula]:
-    for part in t.conjuncts(formula):
-        yield from _conjuncts(part.body) if isinstance(part, t.Exists) else [part]
 
 
 class _Rewriting:
@@ -240,15 +235,11 @@ class _Rewriting:
             self._declare(copy, read.name)
             self._declare(copy + "^wanted", read.name, positions)
             self.pending.append((read.name, label, positions))
-        indices, parts, variables = [], list(earlier), dict(variables)
-        for position in positions:
-            index, domain = read.indices[position], self.predicates[read.name].domains[position]
+        indices, parts = [read.indices[position] for position in positions], list(earlier)
+        for position, index in zip(positions, indices, strict=True):
+            domain = self.predicates[read.name].domains[position]
             if isinstance(index, Literal) and self.analysis.domains.table[domain].grows is None:
-                # A constant that is not in the domain asks for nothing, and is no error.
-                variable = t.Var(f"key#{position}")
-                parts += [t.In(variable, domain), t.Test(t.KeyOp("==", (variable, index)))]
-                index, variables[variable] = variable, domain
-            indices.append(index)
+                parts.append(t.In(index, domain))  # A constant outside the domain asks for nothing, and is no error.
         rule = t.Definition(copy + "^wanted", tuple(indices), "or", None, t.And(tuple(parts)), span=read.span)
         if t.Atom(rule.name, rule.indices) not in parts:
             self._define(rule, variables, self.added)
@@ -351,7 +342,7 @@ def _step(
     rule: t.Definition, positions: Sequence[int]
 ) -> tuple[tuple[t.Key, ...], tuple[t.Key, ...], tuple[t.Formula, ...]] | None:
     """For a linear rule that carries its other positions: the keys that it leads from and to, and how."""
-    parts = list(_conjuncts(rule.guard))
+    parts = t.flattened(rule.guard)
     own = [part for part in parts if isinstance(part, t.Atom) and part.name == rule.name]
     rest = tuple(part for part in parts if not any(part is atom for atom in own))
     if len(own) != 1 or any(read.name == rule.name for read in t.reads(rest)):

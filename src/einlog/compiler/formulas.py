@@ -119,7 +119,7 @@ class Formulas:
         variables = self.variables
         equalities: list[_Equality] = []
         waiting: list[t.Formula] = []
-        parts = _parts(formula, flatten)
+        parts = t.flattened(formula) if flatten else t.conjuncts(formula)
         body.operands += [
             read for read in variables.windowed(variables.of(*parts)).required if read not in body.operands
         ]
@@ -250,9 +250,3 @@ class Formulas:
         if len(body.operands) == 1 and not guard and not computed:
             return Guard(tuple(body.operands))
         return Guard((self.builder.einsum(BOOLEAN, shared, body.operands, guard, computed),))
-
-
-def _parts(formula: t.Formula, flatten: bool) -> list[t.Formula]:
-    if isinstance(formula, t.And):
-        return [inner for part in formula.parts for inner in _parts(part, flatten)]
-    return _parts(formula.body, flatten) if flatten and isinstance(formula, t.Exists) else [formula]

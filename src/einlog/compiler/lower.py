@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -59,7 +59,7 @@ def lower(analysis: Analysis, logic: str | Mapping[str, str] | None = None) -> E
     return EinsumGraph(builder.tensors, tuple(builder.nodes), outputs, table, analysis.objective)
 
 
-def _branches(formula: t.Formula, members: Sequence[str]) -> list[t.Formula]:
+def _branches(formula: t.Formula, members: Collection[str]) -> list[t.Formula]:
     """A rule's body as alternatives. An `or` on the cycle is multiplied out, so a delta never waits for a total."""
     if isinstance(formula, t.Or):
         return [branch for part in formula.parts for branch in _branches(part, members)]
@@ -201,12 +201,12 @@ class _Lowering:
             return
         # One mean covers all of a tensor's equations, so in a fixpoint they make one clause.
         averaged = [name for name in stratum.members if predicates[name].operator == "avg" and stratum.kind != "step"]
-        members = []
+        members, spans = [], {definition.name: definition.span for definition in reversed(stratum.recursive)}
         for name in stratum.members:
             initial = self._base(name, () if name in averaged else base[name])
             result = builder.tensor(predicates[name].domains, predicates[name].boolean)
-            span = next((d.span for d in stratum.recursive if d.name == name), None)
-            members.append(nodes.Member(result, SEMIRINGS[predicates[name].operator], initial, span=span, label=name))
+            span, label = spans.get(name), name.partition("^")[0]  # Messages call a copy by its original's name.
+            members.append(nodes.Member(result, SEMIRINGS[predicates[name].operator], initial, span=span, label=label))
         label, span = ", ".join(stratum.members[:5]), stratum.recursive[0].span
         if stratum.stepping:
             loop: nodes.Loop = self._step(stratum, tuple(members))
@@ -256,7 +256,7 @@ class _Lowering:
         self, stratum: Stratum, places: Mapping[str, int], definitions: Sequence[t.Definition]
     ) -> list[nodes.Clause]:
         first, clauses = definitions[0], []
-        for branch in _branches(first.guard, stratum.members) if first.body is None and first.guard else [None]:
+        for branch in _branches(first.guard, places) if first.body is None and first.guard else [None]:
             recalls: list[nodes.Recall] = []
             with self.builder.clause() as body:
                 entered = [self._enter(definition, self._cycle(stratum, places, recalls)) for definition in definitions]

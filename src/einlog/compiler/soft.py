@@ -9,6 +9,7 @@ from einlog.analysis import terms as t
 from einlog.analysis.statements import LOGICS
 from einlog.diagnostics import EinlogError, did_you_mean
 from einlog.ir.expressions import EntryRule
+from einlog.ir.traverse import walk
 
 CONNECTIVES = ("and", "or", "not", "exists", "forall", "implies")
 _ONE, _ZERO = t.Const(1), t.Const(0)
@@ -16,7 +17,9 @@ _ONE, _ZERO = t.Const(1), t.Const(0)
 
 def choose_logic(declared: str | None, chosen: str | Mapping[str, str] | None) -> dict[str, str]:
     """The logic of each connective: what the caller chose, else what the program declares, else `product`."""
-    changes = dict.fromkeys(CONNECTIVES, chosen) if isinstance(chosen, str) else dict(chosen or {})
+    changes = (
+        {} if chosen is None else dict(chosen) if isinstance(chosen, Mapping) else dict.fromkeys(CONNECTIVES, chosen)
+    )
     for connective, logic in changes.items():
         for name, known, kind in ((connective, CONNECTIVES, "connective"), (logic, LOGICS, "logic")):
             if name not in known:
@@ -97,7 +100,9 @@ def _disjunction(values: list[t.Value], logic: str) -> t.Value:
     if len(values) == 1:
         return values[0]
     left, right = _disjunction(values[: len(values) // 2], logic), _disjunction(values[len(values) // 2 :], logic)
-    return _minus(_plus(left, right), _times(left, right))
+    # a + b - ab would hold both sides twice, and so double with each level of nesting.
+    small, large = sorted((left, right), key=lambda value: len(walk(value)))
+    return _plus(small, _times(_minus(_ONE, small), large))
 
 
 def _violation(premise: t.Value, conclusion: t.Value, logic: str) -> t.Value:

@@ -1,21 +1,20 @@
-"""Lowering values: each node's entry rule is made explicit here (section 4 of the language)."""
+"""Lowering values: each node's entry rule is made explicit here."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
 
 from einlog.analysis import GIVEN
 from einlog.analysis import terms as t
 from einlog.analysis.safety import binds
+from einlog.compiler.entries import PLAIN, Mode, chain, entry_rule, fill, spans, widest
 from einlog.compiler.formulas import Formulas, narrowed
 from einlog.compiler.soft import score
 from einlog.compiler.variables import Variables
 from einlog.ir import nodes, semirings
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import Apply, EntryRule, Expression, Guard, KeyValue, Number, Read, axes_in
-from einlog.ir.functions import FUNCTIONS
 from einlog.ir.symbols import File, Grid, Parameter, Supplied
 from einlog.ir.traverse import walk
 
@@ -30,37 +29,6 @@ SEMIRINGS = {
 }
 """The semiring that adds as each operator does."""
 _PARTIAL = ("log", "sqrt", "/", "%", "^")
-
-
-@dataclass(frozen=True, slots=True)
-class Mode:
-    """How missing entries read: as 0, or if `strict` not at all, apart from `=` tensors on the `filled` variables.
-
-    In a comparison they read as 0, and `required` collects the reads whose absence makes it false.
-    """
-
-    strict: bool = False
-    filled: frozenset[t.Var] | None = None
-    required: list[Read] | None = None
-    watched: list[tuple[str, Read]] | None = None
-
-
-PLAIN = Mode()
-
-
-def fill(expression: Expression) -> Expression:
-    return expression if isinstance(expression, Number) else Apply("identity", (expression,), EntryRule.FILL)
-
-
-def _chain(parts: Sequence[tuple[str, Expression]], rule: EntryRule) -> Expression:
-    """Apply operators left to right. A long chain is halved, so that it is not a deep one."""
-    if len(parts) > 16 and (split := [n for n, (op, _) in enumerate(parts) if op in "+*" and n]):
-        middle = min(split, key=lambda place: abs(place - len(parts) // 2))
-        return Apply(parts[middle][0], (_chain(parts[:middle], rule), _chain(parts[middle:], rule)), rule)
-    if len(parts) > 16:
-        rest = _chain([("+" if parts[1][0] == "-" else "*", part) for _, part in parts[1:]], rule)
-        return Apply(parts[1][0], (parts[0][1], rest), rule)
-    return reduce(lambda left, part: Apply(part[0], (left, part[1]), rule), parts[1:], parts[0][1])
 
 
 def _factors(value: t.Value) -> list[tuple[str, t.Value]]:
@@ -88,18 +56,19 @@ class Values:
                 return self._ref(value, mode, context)
             case t.Add(terms):
                 rule = EntryRule.INTERSECT if mode.strict else EntryRule.UNITE
-                return _chain([(sign, self.expression(term, mode, context)) for sign, term in terms], rule)
+                return chain([(sign, self.expression(term, mode, context)) for sign, term in terms], rule)
             case t.Mul(factors):
                 inner = context + self._siblings(factors, mode)
-                return _chain(
+                return chain(
                     [(op, self.expression(factor, mode, inner)) for op, factor in factors], EntryRule.INTERSECT
                 )
             case t.Fn(name, arguments):
-                return Apply(name, tuple(self.expression(a, mode, context) for a in arguments), _rule(value, mode))
+                return Apply(name, tuple(self.expression(a, mode, context) for a in arguments), entry_rule(value, mode))
             case t.Plain(inner_value):
                 return self.expression(inner_value, PLAIN, context)
             case t.Reduce(operator, _, body, guard):
-                read = self.project(operator, body, guard, self.variables.of(value), context)
+                parts = self.parts(operator, body, guard, self.variables.of(value), context)
+                read = self.mean(*parts) if operator == "avg" else parts[0]
                 if operator != "sum" and mode.required is not None:
                     mode.required.append(read)
                 return fill(read) if operator == "sum" and mode.strict else read
@@ -165,25 +134,10 @@ class Values:
             return self.stored(expression, axes, Guard())
         partial = any(isinstance(part, Apply) and part.function in _PARTIAL for part in walk(expression))
         wide = len(axes) > 1 or any(self.builder.is_open(axis.domain) for axis in axes)
-        grows = not all(_spans(expression, axis) for axis in axes) or len(axes_in(expression)) > _widest(expression)
+        grows = not all(spans(expression, axis) for axis in axes) or len(axes_in(expression)) > widest(expression)
         return self.stored(
             expression, axes, narrowed(self.variables, context, axes, project=partial or (wide and grows))
         )
-
-    def project(
-        self,
-        operator: str,
-        body: t.Value,
-        formula: t.Formula | None,
-        output: Sequence[Axis],
-        context: Guard,
-        *,
-        top: bool = False,
-    ) -> Read:
-        """Project every other variable of a body and its `if` with an operator."""
-        if operator != "avg":
-            return self.parts(operator, body, formula, output, context, top=top)[0]
-        return self.mean(*self.parts(operator, body, formula, output, context, top=top))
 
     def mean(self, total: Read, count: Read) -> Read:
         return self.stored(Apply("/", (total, count), EntryRule.INTERSECT), axes_in(total), Guard())
@@ -198,7 +152,10 @@ class Values:
         *,
         top: bool = False,
     ) -> list[Read]:
-        """The projection or, for `avg`, its total and its count. At the `top`, the output's windows apply too."""
+        """Project every other variable of a body and its `if`; `avg` gives a total and a count.
+
+        At the `top`, the output's windows apply too.
+        """
         variables = self.variables
         if operator == "sum" and isinstance(body, t.Reduce) and body.operator == "sum":
             guards = [*t.conjuncts(formula), *t.conjuncts(body.guard)]
@@ -227,7 +184,7 @@ class Values:
     def _without_selectors(self, body: t.Value) -> tuple[list[t.Value], t.Value]:
         """The relations that multiply a whole body, and the rest of it."""
         selectors, rest = [], []
-        for op, factor in _factors(body) if isinstance(_unsigned(body), t.Mul) else ():
+        for op, factor in _factors(body) if isinstance(t.unsigned(body), t.Mul) else ():
             relation = isinstance(factor, t.Truth) and factor.relation
             if op == "*" and (relation or (isinstance(factor, t.Ref) and self.predicates[factor.name].boolean)):
                 selectors.append(factor)
@@ -349,7 +306,7 @@ class Values:
             along = variables.of(*formula.along)
             others = [axis for axis in variables.of(formula) if axis not in along]
             inner = narrowed(variables, context, others, project=True)
-            scores = self.project("max", formula.body, formula.guard, [*others, *along], inner, top=True)
+            (scores,) = self.parts("max", formula.body, formula.guard, [*others, *along], inner, top=True)
             return builder.emit(
                 nodes.Choose, [*others, *along], True, formula.function, scores, tuple(along), formula.site
             )
@@ -367,35 +324,3 @@ class Values:
         operator = "==" if formula.operator == "=" else formula.operator
         test = Apply(operator, (self.expression(formula.left, mode, guard), right), EntryRule.FILL)
         return self.stored(test, axes, guard + Guard(tuple(mode.required or ())), test=mode)
-
-
-def _unsigned(value: t.Value) -> t.Value:
-    return _unsigned(value.arguments[0]) if isinstance(value, t.Fn) and value.name == "negate" else value
-
-
-def _spans(expression: Expression, axis: Axis) -> bool:
-    """Whether the expression's own entries bound an axis, so that it need not be filled."""
-    if not isinstance(expression, Apply):
-        return isinstance(expression, Read) and axis in expression.terms
-    bounded = [_spans(argument, axis) for argument in expression.arguments]
-    return expression.rule is not EntryRule.FILL and (
-        any(bounded) if expression.rule is EntryRule.INTERSECT else all(bounded)
-    )
-
-
-def _widest(expression: Expression) -> int:
-    return max((len(axes_in(part)) for part in walk(expression) if isinstance(part, Read)), default=0)
-
-
-def _rule(call: t.Fn, mode: Mode) -> EntryRule:
-    if call.rule is not None:
-        return call.rule
-    if mode.strict or call.name == "%":
-        return EntryRule.INTERSECT
-    if call.name in ("min", "max"):
-        return EntryRule.UNITE
-    exponent = call.arguments[-1]
-    keeps_zero = (
-        isinstance(exponent, t.Const) and exponent.value > 0 if call.name == "^" else FUNCTIONS[call.name].keeps_zero
-    )
-    return EntryRule.INTERSECT if keeps_zero else EntryRule.FILL
