@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from time import perf_counter
@@ -12,10 +13,10 @@ import numpy as np
 from einlog.backends.base import Accumulator, Backend, Declined
 from einlog.data.tensors import Dense, Tensor
 from einlog.diagnostics import RunError
-from einlog.ir.expressions import axes_in
+from einlog.ir.expressions import Apply, axes_in
 from einlog.ir.instructions import slot_name
-from einlog.ir.nodes import Clause, Einsum, Fixpoint, Member
-from einlog.ir.traverse import all_nodes
+from einlog.ir.nodes import Clause, Einsum, Fixpoint, Map, Member
+from einlog.ir.traverse import all_nodes, walk
 from einlog.kernels.combine import unite
 from einlog.kernels.context import Context, OverBudget, Registers
 from einlog.kernels.frames import listed, to_tensor
@@ -69,7 +70,8 @@ def run_fixpoint(
 
 
 def _names(node: Fixpoint) -> str:
-    return ", ".join(member.label for member in node.members[:5]) + (", ..." if len(node.members) > 5 else "")
+    names = dict.fromkeys(member.label for member in node.members[:5])
+    return ", ".join(names) + (", ..." if len(node.members) > 5 else "")
 
 
 def _endless(node: Fixpoint, context: Context) -> RunError:
@@ -94,9 +96,20 @@ class _Accumulation:
         self.node, self.bodies, self.backends, self.registers, self.context = node, bodies, backends, registers, context
         self.backend = backends[home]
         self.members: list[Accumulator] = []
-        self.deltas: list[Tensor] = []
-        inner = all_nodes([node])
+        self.deltas: dict[int, Tensor] = {}
+        self.live: set[int] = set()
+        """The members whose deltas have entries. A round looks only at these, and at the clauses that wait for them."""
+        self.entries: dict[int, int] = {}
+        self.total = 0
+        self.waiting: dict[int | None, list[int]] = defaultdict(list)
+        for number, clause in enumerate(node.clauses):
+            self.waiting[next((recall.member for recall in clause.recalls if recall.delta), None)].append(number)
+        inner = list(all_nodes([node]))
         self.invents = any(isinstance(part, Einsum) and any(axes_in(c.key) for c in part.computed) for part in inner)
+        cap = {"min": "max", "max": "min"}.get(node.members[0].semiring.add)
+        parts = walk(tuple(part.expression for part in inner if isinstance(part, Map)))
+        self.capped = any(isinstance(part, Apply) and part.function == cap for part in parts)
+        """Whether a cycle that improves may yet end at a cap, as in `X max= min(X + 1, 100)`."""
 
     def run(self) -> Sequence[Tensor]:
         node, context = self.node, self.context
@@ -106,12 +119,12 @@ class _Accumulation:
             try:
                 if restart:
                     self.members = [self.backend.accumulator(member, context) for member in node.members]
-                    self.deltas = [member.absorb(parts) for member, parts in zip(self.members, restart, strict=True)]
+                    self._absorb(dict(enumerate(restart)))
                     restart = []
                 solved = self.backend.solve(node, self.registers, context, self.members, perf_counter() - start)
                 if solved is not None:
                     return solved
-                changed = self._round()
+                self._round()
             except (OverBudget, Declined) as refusal:
                 other = "database" if isinstance(refusal, OverBudget) else "sparse"
                 if self.backend.name == other or other not in self.backends:
@@ -120,33 +133,36 @@ class _Accumulation:
                 restart = restart or [[member.total()] for member in self.members]
                 continue
             rounds += 1
-            if not changed:
+            if not self.live:
                 context.action = f"{rounds:,} rounds on {self.backend.name}"
                 return [member.total() for member in self.members]
             self._check(rounds)
 
-    def _round(self) -> bool:
-        live = [delta.count() > 0 for delta in self.deltas]
-        values: list[list[Tensor]] = [[] for _ in self.members]
-        for clause, body in zip(self.node.clauses, self.bodies, strict=True):
-            if all(live[recall.member] for recall in clause.recalls if recall.delta):
-                recalled = [
-                    self.deltas[r.member] if r.delta else self.members[r.member].total() for r in clause.recalls
-                ]
-                values[clause.member].append(run_clause(clause, body, recalled, self.registers, self.context))
-        for place, (member, parts) in enumerate(zip(self.members, values, strict=True)):
-            if parts or live[place]:
-                self.deltas[place] = member.absorb(parts)
-        return any(delta.count() for delta in self.deltas)
+    def _round(self) -> None:
+        values: dict[int, list[Tensor]] = {member: [] for member in self.live}
+        for number in sorted(number for member in (None, *self.live) for number in self.waiting[member]):
+            clause = self.node.clauses[number]
+            recalled = [self.deltas[r.member] if r.delta else self.members[r.member].total() for r in clause.recalls]
+            value = run_clause(clause, self.bodies[number], recalled, self.registers, self.context)
+            values.setdefault(clause.member, []).append(value)
+        self._absorb(values)
+
+    def _absorb(self, values: Mapping[int, Sequence[Tensor]]) -> None:
+        for place in sorted(values):
+            self.deltas[place] = self.members[place].absorb(values[place])
+            count = self.members[place].count()
+            self.total += count - self.entries.get(place, 0)
+            self.entries[place] = count
+        self.live = {place for place in values if self.deltas[place].count()}
 
     def _check(self, rounds: int) -> None:
         node, context = self.node, self.context
-        entries = sum(member.count() for member in self.members)
-        context.progress.update(_names(node), f"round {rounds:,}, {entries:,} facts")
-        if self.invents and rounds >= context.settings.max_rounds:
-            raise _endless(node, context)
+        context.progress.update(_names(node), f"round {rounds:,}, {self.total:,} facts")
         # A best path visits no entry twice, so only a cycle that keeps improving outlasts the number of entries.
-        if rounds > entries + 1:
+        improving = rounds > self.total + 1
+        if (self.invents or improving) and rounds >= context.settings.max_rounds:
+            raise _endless(node, context)
+        if improving and not self.capped:
             raise RunError(
                 f"{_names(node)} has no fixpoint: going round a cycle keeps improving it",
                 fix="remove the cycle of negative length (positive, under max=), or count steps with an index",

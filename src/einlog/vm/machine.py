@@ -11,7 +11,7 @@ from einlog.backends.base import Backend, Declined, Fusion
 from einlog.data.tensors import Tensor
 from einlog.diagnostics import EinlogError, RunError
 from einlog.ir.instructions import Instruction, OpCode, Program
-from einlog.ir.nodes import Fixpoint, Operation, Step
+from einlog.ir.nodes import Einsum, Fixpoint, Operation, Step
 from einlog.kernels.context import Context, OverBudget, Registers
 from einlog.vm.fixpoints import run_fixpoint
 from einlog.vm.steps import run_steps
@@ -128,8 +128,9 @@ class _Linker:
             if name == instruction.backend or name not in self.backends or (name == "database" and not short):
                 continue
             statistics = {argument: registers[argument].statistics() for argument in instruction.arguments}
-            # A result that outgrew the budget as one array is no smaller as a table.
-            if short and not any(tensor.keyed for tensor in statistics.values()):
+            # A result that outgrew the budget as one array is no smaller as a table, unless conditions thin it out.
+            thinned = name == "sparse" and isinstance(node, Einsum) and node.guard.conditions
+            if short and not thinned and not any(tensor.keyed for tensor in statistics.values()):
                 break
             try:
                 registers[node.result] = self.backends[name].prepare(node)(registers, context)
@@ -140,10 +141,10 @@ class _Linker:
             else:
                 context.action = f"moved to {name}" + (f": {context.action}" if context.action else "")
                 return
-        short = short or refusal
+        short, name = short or refusal, node.label.partition("^")[0] or "this equation"
         if isinstance(short, OverBudget):
-            raise OverBudget(f"in {node.label or 'this equation'}, {short.cause}", node.span, short.fix) from None
-        raise RunError(f"{node.label or 'this equation'} ran out of memory", node.span, "set --memory lower") from None
+            raise OverBudget(f"in {name}, {short.cause}", node.span, short.fix) from None
+        raise RunError(f"{name} ran out of memory", node.span, "set --memory lower") from None
 
     def _adapting(self, instruction: Instruction, action: Action) -> Action:
         """In hybrid mode, plan again whenever the arguments have drifted from what the last plan assumed."""

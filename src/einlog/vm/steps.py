@@ -27,6 +27,9 @@ from einlog.vm.fixpoints import Body, combined, run_clause
 Numbers: TypeAlias = range | set[int]
 """Whole numbers, in constant memory if they are consecutive."""
 
+_BYTES_A_STEP = 400
+"""What a stored step takes beside its entries."""
+
 
 def _union(parts: Sequence[Numbers]) -> Numbers:
     parts = [part for part in parts if part]
@@ -72,6 +75,7 @@ class _Stepper:
         visited = _union([self.any_given, *written])
         self.visited = visited if isinstance(visited, range) else sorted(visited)
         self.first_given = min(self.any_given, default=0)
+        self.stored = 0.0
 
     def _steps(self, read: Read) -> Numbers:
         tensor, domain = self.registers[read.tensor], self.context.domains[axes_in(read)[0].domain]
@@ -110,6 +114,8 @@ class _Stepper:
             if direction > 0
             else min(self.any_given, default=0) - 1
         )
+        if self.bounded and node.keep is None:
+            self._reserve(label, len(self.visited), float(_BYTES_A_STEP * len(self.visited)))
         idle = 0
         for number, position in enumerate(self.positions()):
             context.moment = (*moment, position)
@@ -126,12 +132,18 @@ class _Stepper:
                     f"{label} still has entries after {number:,} steps",
                     fix="bound the step variable, as in `if t < 10`, or, if it does end, raise --max-rounds",
                 )
+            if node.keep is None and self.stored > context.settings.memory:
+                self._reserve(label, number + 1, self.stored)
             if node.keep is not None and number % 16 == 0:
                 self._forget()
             if number % 64 == 0:
                 context.progress.update(label, f"step {position:,}")
         context.moment = moment
         return [self._stacked(member) for member in range(len(node.members))]
+
+    def _reserve(self, label: str, steps: int, size: float) -> None:
+        fix = "mark the step index with * and read only its last steps, or raise --memory"
+        self.context.reserve(size, f"storing {steps:,} steps of {label}", fix)
 
     def _forget(self) -> None:
         assert self.node.keep is not None
@@ -168,7 +180,11 @@ class _Stepper:
                     read = position - lag * node.direction
                 recalled.append(self.slices[recall.member].get(read, self.nothing[recall.member]))
             value = run_clause(clause, body, recalled, registers, context)
-            if value.count():
+            if count := value.count():
+                # Stacking the steps copies their values, and their keys if they have any.
+                self.stored += _BYTES_A_STEP + 16.0 * count * (
+                    1 if type(value) is Dense else len(self.axes[clause.member])
+                )
                 advanced = advanced or any(schedule.lags)
                 if node.direction > 0 and position <= self.first_given > 0 and any(schedule.lags):
                     self._warn_of_early_start(clause, position)
