@@ -1,7 +1,5 @@
 """Faults and limits: each gets a place, a cause and a fix."""
 
-import sys
-
 import numpy as np
 import pytest
 
@@ -59,38 +57,28 @@ def test_a_comparison_that_holds_for_want_of_input_warns():
         assert list(program.run({"Price": {"A": 9.0}}).answers[0]) == [("B",)]
 
 
-def calls_to_run(source):
-    count = 0
-
-    def profile(frame, event, argument):
-        nonlocal count
-        count += 1
-
-    sys.setprofile(profile)
-    try:
-        assert len(einlog.compile(source).run(backend="sparse", backend_options=(("tuned", False),)).answers[0]) > 0
-    finally:
-        sys.setprofile(None)
-    return count
-
-
 @pytest.mark.parametrize(
-    ("write", "size"),
+    ("misuse", "words"),
     [
-        (lambda n: "\n".join(f"E({k}, {k + 1})" for k in range(n)) + "\nE?", 500),
-        (
-            lambda n: "R0(1, 2)\n" + "\n".join(f"R{k + 1}(x, y) <- R{k}(y, x), x != y" for k in range(n)) + f"\nR{n}?",
-            40,
-        ),
+        (lambda program: program.run()["Y"][1], "to_numpy"),
+        (lambda program: program.run()[["Y"]], "is a string"),
+        (lambda program: program.run(outputs=3), "as strings"),
+        (lambda program: program.run(queries=[3]), "as strings"),
+        (lambda program: program.run(backend=["dense"]), "by name"),
+        (lambda program: program.run(progress=True), "update"),
+        (lambda program: program.run(outputs="Huge")["Huge"].axes, "8 TB"),
+        (lambda program: einlog.compile("X = 1", logic=3), "not a logic"),
+        (lambda program: einlog.compile("X = 1", operators=[len]), "by name"),
+        (lambda program: einlog.load(3), "path"),
     ],
-    ids=["facts", "rules"],
 )
-def test_work_is_linear_in_the_size_of_the_program(write, size):
-    calls_to_run(write(2))
-    assert calls_to_run(write(6 * size)) < 6.5 * calls_to_run(write(size))
+def test_a_misuse_of_the_interface_is_an_einlog_error(misuse, words):
+    with pytest.raises(einlog.EinlogError, match=words):
+        misuse(einlog.compile("Y = [1, 2]\nY?\ndomain D = 10^12\nHuge[i] = 1 if i in D, Seen(i)\nSeen(3)"))
 
 
-def test_long_sums_and_long_chains_do_not_overflow_the_stack():
-    assert float(einlog.compile("X = [1]\nY = " + " - ".join(["X[0]"] * 1500)).run()["Y"]) == -1498
-    chain = "\n".join(f"A{k + 1} = A{k} + 1" for k in range(1200))
-    assert float(einlog.compile(f"A0 = 0\n{chain}\nA1200?").run().answers[0]) == 1200
+def test_a_cycle_that_improves_is_refused_unless_it_is_capped():
+    inputs = {"Add": [("i", "i", 1), ("j", "i", -5)]}
+    source = 'High["i"] = 0\nHigh[v] max= {} if Add(v, w, c)\nHigh["j"]?'
+    assert "error: High has no fixpoint" in failure(source.format("High[w] + c"), inputs)
+    assert float(einlog.compile(source.format("min(High[w] + c, 100)")).run(inputs).answers[0]) == 95

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,10 @@ def _library(name: str) -> ModuleType:
             if name == "torch"
             else EinlogError(f"{name} is not installed", fix=f"run pip install {name}")
         ) from None
+
+
+class NotIndexable(EinlogError, TypeError):
+    """Also a `TypeError`, which is what libraries expect when they try whether an object is a sequence."""
 
 
 class Answer:
@@ -69,6 +73,13 @@ class Answer:
         for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
             yield from zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
 
+    def __getitem__(self, index: object) -> NoReturn:
+        by_key = "(key, ...) in answer" if self.boolean else "answer.to_numpy()[i], or a query such as Y[5]?"
+        raise NotIndexable(
+            f"an answer cannot be indexed, since {index!r} could be a key or the number of a row",
+            fix=f"for a row, write list(answer)[n]; for a key, {by_key}",
+        )
+
     def __float__(self) -> float:
         if self._axes:
             raise EinlogError(f"{self.name} has indices, so it is not one number", fix="use to_numpy()")
@@ -77,7 +88,8 @@ class Answer:
         return float(len(self) if self.boolean else self.to_numpy())
 
     def __repr__(self) -> str:
-        kind = "facts" if self.boolean else "entries"
+        one, many = ("fact", "facts") if self.boolean else ("entry", "entries")
+        kind = one if len(self) == 1 else many
         return f"<Answer {self.name}: {len(self):,} {kind}; columns {', '.join(self.columns) or 'none'}>"
 
     def _repr_html_(self) -> str:
@@ -129,9 +141,9 @@ class Answer:
     def axes(self) -> tuple[Keys, ...]:
         """The key at each position of each axis of a real tensor's array."""
         domains = [self._context.domains[axis.domain] for axis in self._axes]
-        return tuple(
-            domain.decode(np.arange(size)) for domain, size in zip(domains, self._shape().values(), strict=True)
-        )
+        sizes = self._shape().values()
+        self._context.reserve(8.0 * sum(sizes), f"listing the axes of {self.name}", "read its rows instead")
+        return tuple(domain.decode(np.arange(size)) for domain, size in zip(domains, sizes, strict=True))
 
     def _block(self) -> Array:
         tensor, sizes = self._tensor, self._shape()

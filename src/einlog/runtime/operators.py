@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from einlog.analysis.names import BUILT_IN
-from einlog.diagnostics import ProgramError
+from einlog.diagnostics import EinlogError, ProgramError
 from einlog.ir.nodes import Call
 
 
@@ -15,6 +15,9 @@ class Operators:
     """What the host supplied, and whatever else the program names that is built in or installed."""
 
     def __init__(self, supplied: Mapping[str, object]) -> None:
+        if not isinstance(supplied, Mapping):
+            cause = f"operators are given by name, not as a {type(supplied).__name__}"
+            raise EinlogError(cause, fix='write operators={"name": function}')
         self.supplied = dict(supplied)
         self._found: dict[str, Any] = {}
 
@@ -34,13 +37,10 @@ class Operators:
         if name not in self.supplied and (name in BUILT_IN or not name[0].islower() or "." in name):
             return None
         operator = self._find(name)
-        return (
-            None
-            if operator is None
-            else "any"
-            if self._is_bare(name) and operator.returns == "value"
-            else operator.returns
-        )
+        if operator is None:
+            return None
+        returns: str = operator.returns
+        return "any" if self._is_bare(name) and returns == "value" else returns
 
     def of(self, calls: Iterable[Call]) -> dict[str, Any]:
         operators: dict[str, Any] = {}

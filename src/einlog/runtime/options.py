@@ -57,6 +57,10 @@ class Options:
                     f"{value!r} is not a {name}",
                     fix=did_you_mean(str(value), names) or f"use one of {', '.join(names)}",
                 )
+        if not isinstance(self.backend, str):
+            raise EinlogError(f"a backend is given by name, not as {self.backend!r}", fix='write backend="sparse"')
+        if self.progress is not None and not hasattr(self.progress, "update"):
+            raise EinlogError(f"progress takes an object with `update` and `announce`, not {self.progress!r}")
         special = dict(self.backend_options)
         if self.backend != "tucker" and "tolerance" not in special:
             for name in special.keys() & {"dimension", "temperature", "factors"}:

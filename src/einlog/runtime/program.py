@@ -80,10 +80,10 @@ class Program:
         `queries` replace the program's own. The options are those of `einlog run`.
         """
         if queries is not None:
-            asked = self._asking([parse_query(text) for text in ([queries] if isinstance(queries, str) else queries)])
+            asked = self._asking([parse_query(text) for text in _texts(queries, "queries")])
             return asked.run(inputs, outputs=outputs, **options)
         inputs = {} if inputs is None else inputs
-        names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
+        names = None if outputs is None else _texts(outputs, "outputs")
         key = signature(inputs, names, options) if type(inputs) is dict and not self._learns else None
         if replay := self._replays.get(key):
             return Run(self, dict(inputs), replay.options).finish(
@@ -176,6 +176,14 @@ class Program:
                 write_array(path, str(dict(output.options).get("name", path.stem)), array)
         except EinlogError as error:
             raise error.at(output.span) from None
+
+
+def _texts(given: object, option: str) -> list[str]:
+    texts: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for text in texts:
+        if not isinstance(text, str):
+            raise EinlogError(f"{option} are given as strings, not as {text!r}", fix=f'write {option}=["Path"]')
+    return texts
 
 
 @dataclass(slots=True)
@@ -313,6 +321,8 @@ def load(
     optimise: bool = True,
 ) -> Program:
     """Compile a file of Einlog or of Soufflé's dialect, or load a saved graph. The options are `compile`'s."""
+    if not isinstance(path, str | os.PathLike):
+        raise EinlogError(f"load takes a file's path, not a {type(path).__name__}", fix="for text, use einlog.compile")
     path = Path(path)
     folder = path.parent if files else None
     if is_saved_graph(path):

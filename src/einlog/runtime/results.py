@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from einlog.diagnostics import EinlogError
 from einlog.ir.graph import Output
@@ -13,6 +13,7 @@ from einlog.runtime.answers import Answer
 
 if TYPE_CHECKING:
     from einlog.runtime.program import Run
+    from einlog.runtime.proofs import Proof
 
 
 class UnknownTensor(EinlogError, KeyError):
@@ -24,6 +25,7 @@ class Result(Mapping[str, Answer]):
 
     def __init__(self, run: Run, outputs: tuple[Output, ...], registers: Registers, context: Context) -> None:
         self._run, self._outputs, self._registers, self._context = run, outputs, registers, context
+        self._named = {output.name: output for output in reversed(outputs) if output.role != "write"}
         self._later: dict[str, Answer] = {}
 
     def _answer(self, output: Output) -> Answer:
@@ -50,9 +52,10 @@ class Result(Mapping[str, Answer]):
         )
 
     def __getitem__(self, name: str) -> Answer:
-        for output in self._outputs:
-            if output.name == name and output.role != "write":
-                return self._answer(output)
+        if not isinstance(name, str):
+            raise UnknownTensor(f"a tensor's name is a string, not {name!r}", fix="for a query, use result.answers[n]")
+        if name in self._named:
+            return self._answer(self._named[name])
         if name not in self._later:
             self._later[name] = self._run.compute([name])[name]
         return self._later[name]
@@ -61,16 +64,19 @@ class Result(Mapping[str, Answer]):
         return iter(dict.fromkeys(output.name for output in self._outputs if output.role != "write"))
 
     def __contains__(self, name: object) -> bool:
-        return any(name == own for own in self)
+        return isinstance(name, str) and name in self._named
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._named)
 
     def __repr__(self) -> str:
         return f"<Result of {', '.join(self) or 'nothing'}>"
 
-    def why(self, fact: str, **options: Any) -> Any:
-        """Why a fact holds, or does not, or where an entry's value comes from."""
+    def why(self, fact: str, *, top: int = 5, depth: int = 2) -> Proof:
+        """Why a fact holds, or does not, or where an entry's value comes from.
+
+        A sum shows its `top` largest contributions, and sums are opened `depth` deep.
+        """
         from einlog.runtime.proofs import why
 
-        return why(self._run, fact, **options)
+        return why(self._run, fact, top=top, depth=depth)

@@ -81,15 +81,16 @@ class World:
         self._options = replace(run.options, backend="auto", mode="compiled", trace=False, backend_options=())
 
     def _needed(self, name: str) -> list[str]:
-        names = [name]
+        names, seen = [name], {name}
         for current in names:
-            names += [
-                n for n in dict.fromkeys(r.name for r in t.reads(tuple(self.definitions[current]))) if n not in names
-            ]
+            fresh = {read.name: None for read in t.reads(tuple(self.definitions[current])) if read.name not in seen}
+            seen.update(fresh)
+            names += fresh
         return names
 
     def _cone(self, graph: EinsumGraph) -> EinsumGraph:
-        outputs = [o for o in graph.outputs if o.name in self._names and o.role in ("tensor", "output")]
+        names = set(self._names)
+        outputs = [o for o in graph.outputs if o.name in names and o.role in ("tensor", "output")]
         return specialise(graph, outputs, self.run.supplied)
 
     def compute(self, indices: Sequence[t.Key] = ()) -> None:
