@@ -2,6 +2,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
 
 import einlog
@@ -37,6 +38,7 @@ def test_top_k():
     assert top_k(scores, 2) == [(1, 0, 9), (0, 2, 7)]
     assert top_k(scores, 9, (0, None), known=[(0, 2)]) == [(0, 1, 5), (0, 3, 5)]
     assert top_k(scores, 1, (5, None)) == []
+    assert top_k(scores, 1, known=pyarrow.table({"x": [1, 0], "y": [0, 2]})) == [(0, 1, 5)]
 
 
 def test_top_k_gives_the_degrees_of_facts_and_a_recursion_keeps_them():
@@ -131,6 +133,9 @@ def test_learned_factors_recover_held_out_facts():
         (lambda s: rank_links(s, [(0, 1)], [("0", "2")]), "integer keys"),
         (lambda s: rank_links(s, [(0, 1)], along=2), "no position"),
         (lambda s: rank_links(s, "test.tsv"), "cannot be a str"),
+        (lambda s: rank_links(s, [(0, 1)], along=1.0), "no position"),
+        (lambda s: top_k(s, 1, known=[{"x": 0, "y": 1}]), "row 0"),
+        (lambda s: top_k(s, 1, known=[{0, 1}]), "row 0"),
         (lambda s: top_k(s, 0), "whole number"),
         (lambda s: top_k(s, 1, (0,)), "2 indices"),
         (lambda s: top_k(s, 1, (77, None)), "is not in"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -96,9 +97,9 @@ def rank_links(scores: Answer, test: Iterable[Any], known: Iterable[Any] = (), *
     """
     table = _Scores(scores)
     width = len(table.axes)
-    if along not in range(-width, width):
+    if not isinstance(along, Integral) or along not in range(-width, width):
         raise EinlogError(f"{table.name} has {width} indices, so it has no position {along!r}")
-    along %= width
+    along = int(along) % width
     if (size := table.domains[along].size) is None:
         raise EinlogError(f"rules compute those keys of {table.name}", fix="declare their domain with `output`")
     rows = read_rows(test, width, "the test facts")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from math import isfinite
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -28,12 +28,14 @@ def read_rows(given: Any, width: int, what: str) -> list[Row]:
         given = given.itertuples(index=False)
     elif hasattr(given, "iter_rows"):
         given = given.iter_rows()
+    elif hasattr(given, "itercolumns"):
+        given = zip(*(column.to_pylist() for column in given.itercolumns()), strict=True)
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise DataError(f"{what} cannot be a {type(given).__name__}", fix=fix)
     rows: list[Row] = []
     for row in given:
         keys = tuple(row) if isinstance(row, Iterable) and not isinstance(row, str) else (row,)
-        if len(keys) != width:
+        if len(keys) != width or isinstance(row, Mapping | Set):
             raise DataError(f"row {len(rows)} of {what} is {row!r}", fix=fix)
         rows.append(tuple(read_key(key, what) for key in keys))
     return rows
