@@ -37,15 +37,15 @@ def derived_atoms(world: World, clause: Clause) -> list[t.Atom]:
 def measure_relations(world: World, wanted: Sequence[str]) -> None:
     """Give the world the heights of some relations, and of those that they rest on."""
     names = [name for name in dict.fromkeys(wanted) if name + HEIGHT not in world.tensors]
-    derived = world.derive()
+    derived, seen = world.derive(), set(names)
     for name in names:
         _start(world, derived, name)
         for clause in (clause for definition in world.definitions[name] for clause in branches(world, definition)):
             pattern, atoms = Pattern(world, clause), derived_atoms(world, clause)
             _define(derived, pattern, clause.definition.indices, height_of(pattern, atoms))
-            names += [
-                n for n in dict.fromkeys(a.name for a in atoms) if n not in names and n + HEIGHT not in world.tensors
-            ]
+            fresh = {a.name: None for a in atoms if a.name not in seen and a.name + HEIGHT not in world.tensors}
+            seen.update(fresh)
+            names += fresh
     _finish(world, derived, names)
 
 
