@@ -36,6 +36,14 @@ PAST = {
     "strings": ('S("a")\nS(cat(s, s)) <- S(s)', "a string of 33,554,432 characters"),
     "a product": (WIDE + "Y[i, j] = X[i] X[j]", "in Y, a dense tensor of shape (100000, 100000) needs 80 GB"),
     "a function": (WIDE + "Y[i, j] = exp(X[i] - X[j])", "in Y, a dense tensor of shape (100000, 100000) needs 80 GB"),
+    "a look-up": (
+        WIDE + "E(n, 0) <- n in D\nY[n, i] = E(n, w) T[w, i]\nT[0, i] = X[i]\nY?",
+        "in Y, a dense tensor of shape",
+    ),
+    "an embedding": (
+        WIDE + "E(n, n % 2) <- n in D\nT[w, i] = X[i] if w in Two\ndomain Two = 2\nY[n, i] = E(n, w) T[w, i]",
+        "in Y, a dense tensor of shape (100000, 100000)",
+    ),
     "a padded window": (WIDE + "output Y[D]\nY[i] max= X[k] X[i+k]", "in Y, a window of shape (100000, 100000)"),
 }
 
@@ -76,6 +84,7 @@ def repeated(first, line, last):
 GROWING = {
     "facts": repeated("", "E({k}, {next}), E({next}, {k})", "E?"),
     "chain": repeated("R0(1, 2)", "R{next}(x, y) <- R{k}(y, x)", "R@?"),
+    "many domains": repeated("R0(1)", "R{next}(x+1) <- R{k}(x)", "R@?"),
     "one head": repeated("E(1, 2)", "R(x, y) <- E(y, x), x != {k}", "R?"),
     "one cycle": repeated("R0(1)\nR0(x) <- R@(x)", "R{next}(x) <- R{k}(x)", "R0?"),
     "one step": repeated("X0[0] = 1\nX0[t+1] = X@[t] if t < 1", "X{next}[t] = X{k}[t]", "X0?"),
@@ -112,6 +121,13 @@ def test_two_constants_in_a_query_cost_no_product_of_their_domains():
     edges = [(k, k + 1) for k in range(10_000) if k % 10] + [(k, k) for k in range(10_001)]
     program = einlog.compile("P(x, y) <- E(x, y)\nP(x, z) <- P(x, y), E(y, z)\nP(3, 7)?")
     assert list(program.run({"E": edges}, memory="10MB").answers[0]) == [()]
+
+
+@pytest.mark.parametrize("union", ["Y[i, j] = A[i, j]\nY[i, j] = B[i, j]", "Y[i, j] = A[i, j] + B[i, j]"])
+def test_a_row_and_a_column_unite_without_the_box_around_them(union):
+    inputs = {"A": {(0, k): 1.0 for k in range(5000)}, "B": {(k, 0): 2.0 for k in range(5000)}}
+    rows = list(einlog.compile(union).run(inputs, memory="10MB")["Y"])
+    assert rows == [(0, 0, 3), *((0, k, 1) for k in range(1, 5000)), *((k, 0, 2) for k in range(1, 5000))]
 
 
 def test_a_long_kernel_needs_no_table_of_positions_by_offsets():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
@@ -131,7 +130,6 @@ def narrow_join(
             if (found := partners(band, frame, other, registers, context)) is not None:
                 rows, codes = found
                 frame = with_keys(frame, band.others, context)
-                context.reserve(8.0 * len(rows) * prod(frame.shape[1:]), f"a band of {len(rows):,} rows")
                 frame = take(frame, rows, context)
                 return replace(frame, keys=frame.keys | {band.axis: codes}), other
     return left, right

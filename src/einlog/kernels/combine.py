@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from math import prod
 
 import numpy as np
 
@@ -25,9 +26,16 @@ def unite(frames: Sequence[Frame], axes: Sequence[Axis], semiring: Semiring, con
     if len(frames) <= 1:
         return frames[0] if frames else empty(axes, boolean, context)
     if not any(frame.keys for frame in frames):
-        return _unite_blocks(frames, axes, semiring, context)
+        extents = {axis: max(frame.extents[axis] for frame in frames) for axis in axes}
+        if not mostly_empty(prod(extents.values()), sum(frame.cells for frame in frames)):
+            return _unite_blocks(frames, extents, semiring, context)
     rows = stack_rows(frames, axes, context)
     return merge_rows(rows, list(rows.keys), semiring, context)
+
+
+def mostly_empty(box: int, cells: int) -> bool:
+    """Whether the box around some blocks, such as one long row and one long column, is better not built."""
+    return box > max(2**20, 16 * cells)
 
 
 def stack_rows(frames: Sequence[Frame], axes: Sequence[Axis], context: Context) -> Frame:
@@ -48,9 +56,8 @@ def stack_rows(frames: Sequence[Frame], axes: Sequence[Axis], context: Context) 
     return Frame(keys, rows, extents, values)
 
 
-def _unite_blocks(frames: Sequence[Frame], axes: Sequence[Axis], semiring: Semiring, context: Context) -> Frame:
-    arrays = context.arrays
-    extents = {axis: max(frame.extents[axis] for frame in frames) for axis in axes}
+def _unite_blocks(frames: Sequence[Frame], extents: dict[Axis, int], semiring: Semiring, context: Context) -> Frame:
+    arrays, axes = context.arrays, list(extents)
     frames = [arrange(resize(frame, extents, context), axes, context) for frame in frames]
     masks = [frame.mask for frame in frames if frame.mask is not None]
     mask = reduce(np.logical_or, masks) if len(masks) == len(frames) else None

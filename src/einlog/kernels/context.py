@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
+from math import prod
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -40,6 +41,10 @@ class Silent:
 
 class OverBudget(RunError):
     """A kernel would need more memory than the run may use. The machine tries a backend that can spill."""
+
+
+class DenseOverBudget(OverBudget):
+    """It is a result made of whole dense rows, which would only be larger as a table."""
 
 
 @cache
@@ -131,6 +136,10 @@ class Context:
                 f"{what} needs {show_bytes(size)}, more than the budget of {show_bytes(self.settings.memory)}",
                 fix=fix,
             )
+
+    def reserve_block(self, shape: tuple[int, ...]) -> None:
+        if (size := self.arrays.dtype.itemsize * prod(shape)) > self.settings.memory:
+            self.reserve(float(size), f"a dense tensor of shape {shape}")
 
 
 Kernel: TypeAlias = Callable[[Registers, Context], Tensor]

@@ -60,6 +60,8 @@ def take(frame: Frame, rows: Codes | None, context: Context) -> Frame:
     """Some of the frame's rows; `None` is all."""
     if rows is None:
         return frame
+    if frame.values is not None:
+        context.reserve_block((len(rows), *frame.extents.values()))
     return Frame(
         {axis: take_codes(column, rows, context) for axis, column in frame.keys.items()},
         len(rows),
@@ -98,6 +100,8 @@ def resize(frame: Frame, extents: dict[Axis, int], context: Context) -> Frame:
     mask = None if frame.mask is None else frame.mask[window]
     widths = [(0, 0), *((0, max(0, wanted[axis] - extent)) for axis, extent in frame.extents.items())]
     if any(after for _, after in widths):
+        if values is not None:
+            context.reserve_block((frame.rows, *wanted.values()) if frame.keys else tuple(wanted.values()))
         mask = np.ones((1,) * len(widths), np.bool_) if mask is None else mask
         spread = [full if after else own for full, own, (_, after) in zip(frame.shape, mask.shape, widths, strict=True)]
         mask = np.pad(np.broadcast_to(mask, spread), widths)

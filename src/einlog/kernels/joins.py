@@ -13,7 +13,7 @@ from einlog.data.tensors import Array
 from einlog.ir.axes import Axis
 from einlog.ir.semirings import Semiring
 from einlog.kernels.blocks import Labels, spread, sum_product
-from einlog.kernels.context import Context
+from einlog.kernels.context import Context, DenseOverBudget, OverBudget
 from einlog.kernels.frames import Frame, arrange, empty, group, resize, rows_where, take, take_codes
 from einlog.kernels.rows import Pattern, distinct
 
@@ -60,8 +60,17 @@ def merge_rows(frame: Frame, axes: list[Axis], semiring: Semiring, context: Cont
         kept = context.remember("distinct", columns, lambda: distinct(columns, frame.rows))
         return Frame(dict(zip(axes, kept, strict=True)), len(kept[0]), frame.extents)
     groups = group(frame, axes, context)
+    if frame.values is not None and frame.extents:
+        _reserve_dense_rows(groups.count, frame, context)
     values = None if frame.values is None else context.arrays.segment(semiring.add, frame.values, groups)
     return Frame(dict(zip(axes, groups.keys, strict=True)), groups.count, frame.extents, values)
+
+
+def _reserve_dense_rows(rows: int, like: Frame, context: Context) -> None:
+    try:
+        context.reserve_block((rows, *like.extents.values()))
+    except OverBudget as refusal:
+        raise DenseOverBudget(refusal.cause, fix=refusal.fix) from None
 
 
 def _match(left: Frame, right: Frame, context: Context) -> tuple[Codes | None, Codes | None, int]:
@@ -132,7 +141,7 @@ def _gathered(frame: Frame, rows: Codes | None, context: Context) -> tuple[Array
     if frame.rows == 1:
         return frame.values.reshape(frame.shape[1:]), tuple(frame.extents)
     if rows is not None:
-        context.reserve(8.0 * len(rows) * prod(frame.shape[1:]), f"a block of shape {(len(rows), *frame.shape[1:])}")
+        context.reserve_block((len(rows), *frame.shape[1:]))
     return frame.values if rows is None else context.arrays.gather(frame.values, rows), (_ROW, *frame.extents)
 
 
@@ -149,7 +158,7 @@ def block_product(
     arrays = context.arrays
     sizes = dict(zip(left_labels + right_labels, (*left.shape, *right.shape), strict=True))
     shape = tuple(sizes[label] for label in output)
-    context.reserve(float(arrays.dtype.itemsize) * prod(shape), f"a dense tensor of shape {shape}")
+    context.reserve_block(shape)
     if (semiring.add, semiring.multiply) == ("sum", "*"):
         return sum_product(left, left_labels, right, right_labels, output, arrays)
     summed = tuple(label for label in left_labels if label not in output)
@@ -230,6 +239,7 @@ def _sparse_product(
     groups = group(pairs, axes, context)
     pattern = context.remember("pattern", (groups, rows), lambda: Pattern(groups, rows))
     assert matrix.values is not None
+    _reserve_dense_rows(groups.count, matrix, context)
     product = context.arrays.sparse_product(
         pattern, weights, matrix.values.reshape((matrix.rows, prod(matrix.shape[1:])))
     )

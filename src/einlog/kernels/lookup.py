@@ -70,6 +70,8 @@ def look_up(frame: Frame, keys: Mapping[Axis, Codes], rows: int, extents: dict[A
     if frame.mask is not None:
         index = [np.arange(rows) if source is None else source, *codes.values()]
         mask = both(mask, frame.mask[tuple(at * (n > 1) for at, n in zip(index, frame.mask.shape, strict=False))])
+    if frame.values is not None:
+        context.reserve_block((rows, *own.values()))
     block, source = source_rows(replace(frame, mask=None), source, codes, context)
     values = block.values if block.values is None or source is None else arrays.gather(block.values, source)
     if values is not None and found is not None and mask is not None:

@@ -23,7 +23,7 @@ from einlog.ir.functions import COMPARISONS
 from einlog.ir.nodes import Map
 from einlog.ir.semirings import BOOLEAN
 from einlog.kernels.bands import Band, find_bands, partners
-from einlog.kernels.combine import unite
+from einlog.kernels.combine import mostly_empty, unite
 from einlog.kernels.context import Context, Registers
 from einlog.kernels.contract import Contraction, presence
 from einlog.kernels.frames import Frame, aligned, empty, rows_where, take, unmasked, with_keys
@@ -213,21 +213,22 @@ class Mapping:
 
     def _candidates(self, frames: dict[Read, Frame], registers: Registers, context: Context) -> Frame:
         """Rows and extents that cover every entry of the result."""
-        output = self.node.output
-        banded = {axis for band in self.bands for axis in self._banded(band, frames, registers, context)}
-        keyed = [axis for axis in output if axis in banded or any(axis in frame.keys for frame in frames.values())]
-        extents = dict.fromkeys((axis for axis in output if axis not in keyed), 0)
-        parts = []
+        output, alternatives = self.node.output, []
         for reads in self._support(frames, registers, context):
             bounds = [frame for read, frame in frames.items() if read in reads or read in self.node.guard.required]
-            if not all(frame.cells for frame in bounds):
-                continue
-            bounds += [
-                self._range(axis, registers, context) for axis in output if not any(axis in f.axes for f in bounds)
-            ]
-            for axis in extents:
-                extents[axis] = max(extents[axis], min(f.extents[axis] for f in bounds if axis in f.extents))
-            parts.append(_rows(bounds, keyed, self.bands, registers, context))
+            if all(frame.cells for frame in bounds):
+                loose = [axis for axis in output if not any(axis in frame.axes for frame in bounds)]
+                alternatives.append(bounds + [self._range(axis, registers, context) for axis in loose])
+        banded = {axis for band in self.bands for axis in self._banded(band, frames, registers, context)}
+        keyed = [axis for axis in output if axis in banded or any(axis in frame.keys for frame in frames.values())]
+        boxes = [
+            {axis: min(f.extents[axis] for f in bounds if axis in f.extents) for axis in output if axis not in keyed}
+            for bounds in alternatives
+        ]
+        extents = {axis: max((box[axis] for box in boxes), default=0) for axis in output if axis not in keyed}
+        if mostly_empty(prod(extents.values()), sum(prod(box.values()) for box in boxes)):
+            keyed, extents = list(output), {}
+        parts = [_rows(bounds, keyed, self.bands, registers, context) for bounds in alternatives]
         if not parts:
             return Frame({}, 0)
         if not keyed:

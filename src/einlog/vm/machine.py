@@ -12,7 +12,7 @@ from einlog.data.tensors import Tensor
 from einlog.diagnostics import EinlogError, RunError
 from einlog.ir.instructions import Instruction, OpCode, Program
 from einlog.ir.nodes import Einsum, Fixpoint, Operation, Step
-from einlog.kernels.context import Context, OverBudget, Registers
+from einlog.kernels.context import Context, DenseOverBudget, OverBudget, Registers
 from einlog.vm.fixpoints import run_fixpoint
 from einlog.vm.steps import run_steps
 from einlog.vm.tracing import Event, Observer, observed
@@ -130,7 +130,8 @@ class _Linker:
             statistics = {argument: registers[argument].statistics() for argument in instruction.arguments}
             # A result that outgrew the budget as one array is no smaller as a table, unless conditions thin it out.
             thinned = name == "sparse" and isinstance(node, Einsum) and node.guard.conditions
-            if short and not thinned and not any(tensor.keyed for tensor in statistics.values()):
+            dense = isinstance(refusal, DenseOverBudget) or not any(tensor.keyed for tensor in statistics.values())
+            if short and dense and not thinned:
                 break
             try:
                 registers[node.result] = self.backends[name].prepare(node)(registers, context)
