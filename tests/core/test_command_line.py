@@ -111,3 +111,10 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_a_program_may_come_through_a_pipe():
+    command = [sys.executable, "-m", "einlog", "run", "/dev/stdin", "--format", "json"]
+    done = subprocess.run(command, input="P(Ada)\nP(x)?", capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["rows"] == [["Ada"]]

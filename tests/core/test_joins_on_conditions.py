@@ -66,3 +66,11 @@ def test_a_moving_average_and_local_attention_cost_their_band():
         weights = np.exp(window @ x[p])
         np.testing.assert_allclose(result["Mean"].to_numpy()[p], window.mean(0))
         np.testing.assert_allclose(result["Out"].to_numpy()[p], weights @ window / weights.sum())
+
+
+def test_a_large_band_is_searched_by_default():
+    steps = []
+    program = einlog.compile("Near(a, b) <- T(a), T(b), a - 40 <= b, b <= a\nNear?")
+    assert len(program.run({"T": range(30_000)}, trace=steps.append).answers[0]) == 41 * 30_000 - 820
+    assert steps
+    assert not any("on rows" in step for step in steps)

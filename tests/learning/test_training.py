@@ -337,7 +337,7 @@ sys.modules["torch"] = None
 import einlog
 print(float(einlog.compile("param W = 2\\nY = W^2").run()["Y"]))
 program = einlog.compile("param W\\nLoss = W^2\\nminimize Loss")
-for attempt in (program.run, program.module):
+for attempt in (program.run, program.module, lambda: einlog.compile("Y = 1").run(device="cpu")):
     try:
         attempt()
     except einlog.EinlogError as error:
@@ -347,7 +347,7 @@ for attempt in (program.run, program.module):
         "\n"
     )
     assert lines[0] == "4.0"
-    assert all("einlog[torch]" in line for line in lines[1:3])
+    assert ["einlog[torch]" in line for line in lines[1:4]] == [True] * 3
 
 
 def test_a_finished_checkpoint_predicts_without_the_labels(tmp_path):

@@ -238,3 +238,11 @@ def test_faults_name_their_cause_and_place(souffle, source, cause):
         souffle(PRELUDE + source)
     assert cause in caught.value.cause
     assert caught.value.span.line == 5
+
+
+def test_a_program_that_may_not_touch_files_includes_none(tmp_path):
+    (tmp_path / "facts.dl").write_text(".decl a(x: number) a(1).")
+    (tmp_path / "main.dl").write_text('#include "facts.dl"\n.output a')
+    assert list(einlog.load(tmp_path / "main.dl").run().answers[0]) == [(1,)]
+    with pytest.raises(EinlogError, match="may not touch files"):
+        einlog.load(tmp_path / "main.dl", files=False)

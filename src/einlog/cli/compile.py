@@ -18,7 +18,8 @@ from einlog.ir.statistics import Statistics
 from einlog.runtime.binding import bind, choose_library
 from einlog.runtime.options import make_options
 from einlog.runtime.pipeline import Pipeline
-from einlog.runtime.program import Program, Run, load, read_statements
+from einlog.runtime.program import Program, Run, load
+from einlog.runtime.program_files import read_statements
 
 _STAGES = ("tree", "graph", "bytecode", "sql", "json", "binary", "dot")
 _ASSUMED_SIZE = 1000

@@ -98,7 +98,10 @@ def make_options(given: Mapping[str, Any]) -> Options:
             )
     chosen = {name: value for name, value in given.items() if name in own and value is not None}
     special = {name: value for name, value in given.items() if name in _BACKEND_OPTIONS and value is not None}
-    chosen["backend_options"] = tuple((dict(chosen.get("backend_options", ())) | special).items())
+    try:
+        chosen["backend_options"] = tuple((dict(chosen.get("backend_options", ())) | special).items())
+    except (TypeError, ValueError):
+        raise EinlogError("backend_options takes a dict", fix='write backend_options={"name": value}') from None
     if "dtype" in chosen:
         chosen["dtype"] = getattr(chosen["dtype"], "__name__", str(chosen["dtype"])).removeprefix("torch.")
     return Options(

@@ -12,7 +12,6 @@ from typing import Any
 from einlog.analysis import Analysis, analyse
 from einlog.compiler.demand import demanded
 from einlog.compiler.lower import lower
-from einlog.data.text import read_bytes, read_text
 from einlog.diagnostics import EinlogError, ProgramError, did_you_mean, raise_all
 from einlog.ir.graph import EinsumGraph, Output
 from einlog.ir.symbols import File, Parameter, Supplied
@@ -23,6 +22,7 @@ from einlog.runtime.loading import Data, Loader
 from einlog.runtime.operators import Operators
 from einlog.runtime.options import Options, make_options
 from einlog.runtime.pipeline import Pipeline, execute, specialise
+from einlog.runtime.program_files import read_program
 from einlog.runtime.replay import Replay, signature
 from einlog.runtime.results import Result, UnknownTensor
 from einlog.syntax import tree
@@ -292,26 +292,6 @@ def compile(
     return _warned(build(statements, Path() if files else None, operators or {}, logic, optimise))
 
 
-def read_statements(path: Path) -> tuple[tree.Statement, ...]:
-    if path.suffix.lower() == ".dl":
-        from einlog.syntax.souffle import parse_souffle
-
-        return parse_souffle(read_text(path), str(path))
-    return parse(read_text(path), str(path))
-
-
-def is_saved_graph(path: Path) -> bool:
-    """A saved graph is JSON or binary. No program starts with `{`, and none in UTF-8 holds a NUL or fails to decode."""
-    if path.suffix.lower() in (".tl", ".dl"):
-        return False
-    start = read_bytes(path)[:4096]
-    return (
-        start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
-        or (b"\0" in start and start[:2] not in (b"\xff\xfe", b"\xfe\xff"))
-        or start[:1] == b"\x89"
-    )
-
-
 def load(
     path: str | os.PathLike[str],
     *,
@@ -325,8 +305,7 @@ def load(
         raise EinlogError(f"load takes a file's path, not a {type(path).__name__}", fix="for text, use einlog.compile")
     path = Path(path)
     folder = path.parent if files else None
-    if is_saved_graph(path):
-        from einlog.ir.serialise import loads
-
-        return Program(loads(read_bytes(path), str(path)), folder=folder, operators=operators, optimise=optimise)
-    return _warned(build(read_statements(path), folder, operators or {}, logic, optimise))
+    program = read_program(path, files=files)
+    if isinstance(program, EinsumGraph):
+        return Program(program, folder=folder, operators=operators, optimise=optimise)
+    return _warned(build(program, folder, operators or {}, logic, optimise))

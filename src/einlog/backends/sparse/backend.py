@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 from einlog.backends.base import Accumulator, Backend
 from einlog.data.tensors import Dense, Exchange, Tensor
+from einlog.ir.axes import Axis
+from einlog.ir.expressions import KeyCall, axes_in
 from einlog.ir.nodes import Combine, Einsum, Fixpoint, Member, Node, Simple
 from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
 from einlog.ir.statistics import Statistics
 from einlog.ir.traverse import inputs_of, results_of
 from einlog.kernels import general
 from einlog.kernels.accumulate import Runs
+from einlog.kernels.bands import find_bands
 from einlog.kernels.context import Context, Kernel, OverBudget, Registers, Settings
 
 _SECONDS_A_CALL = 1e-4
@@ -61,6 +64,17 @@ def _is_compressed(tensor: Tensor) -> bool:
     return tensor.home == "sparse" and type(tensor) is not Exchange
 
 
+def _joins_on_band(node: Einsum) -> bool:
+    """Whether computed bounds link some atoms. NumPy searches for such pairs, where the kernels would test them all."""
+    atoms = [set(axes_in(read)) for read in (*node.operands, *node.guard.required)]
+    linking = [part for part in node.guard.conditions if not any(atom.issuperset(axes_in(part)) for atom in atoms)]
+    return any(
+        isinstance(limit.condition, KeyCall) and not all(isinstance(side, Axis) for side in limit.condition.arguments)
+        for band in find_bands(linking)
+        for limit in band.limits
+    )
+
+
 class _Choice:
     """A kernel that first tries NumPy, within a budget. Going over it is the sign of large work, however skewed.
 
@@ -69,6 +83,7 @@ class _Choice:
 
     def __init__(self, node: Einsum | Combine) -> None:
         self.node, self.general, self.inputs = node, general.prepare(node), inputs_of(node)
+        self.banded = isinstance(node, Einsum) and _joins_on_band(node)
 
     def __call__(self, registers: Registers, context: Context) -> Tensor:
         forced = _forced(context)
@@ -83,6 +98,9 @@ class _Choice:
                     return self.general(registers, context)
                 with suppress(OverBudget):
                     return self._trial(plain, registers, context)
+            if self.banded:
+                with suppress(OverBudget):
+                    return self.general(registers, context)
         if forced is not False:
             from einlog.backends.sparse.einsums import attempt
 

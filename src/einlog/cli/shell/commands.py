@@ -9,7 +9,7 @@ from pathlib import Path
 from einlog.cli.inputs import parse_given
 from einlog.cli.shell.session import Session, State
 from einlog.diagnostics import EinlogError, did_you_mean
-from einlog.runtime.program import is_saved_graph, read_statements
+from einlog.runtime.program_files import read_statements
 from einlog.syntax import printer, tree
 
 
@@ -26,7 +26,7 @@ class Command:
 
 def _load(session: Session, name: str) -> None:
     path = Path(name.strip('"')).expanduser()
-    if path.suffix.lower() == ".dl" or is_saved_graph(path):
+    if path.suffix.lower() == ".dl":
         raise EinlogError(f"{path} is not Einlog text, which is all that the shell loads", fix="use `einlog run`")
     statements = [s for s in read_statements(path) if not isinstance(s, tree.Query | tree.Write)]
     session.enter(statements, State(folder=path.parent))
