@@ -5,8 +5,9 @@ Another package adds one with an entry point in the group `einlog.backends` that
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -34,9 +35,7 @@ class Backends(Mapping[str, Backend]):
 
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:
-        from importlib.metadata import entry_points
-
-        return {point.name: point for point in entry_points(group=_GROUP) if point.name not in (*_BUILT_IN, "auto")}
+        return _scan(tuple(sys.path))
 
     def __getitem__(self, name: str) -> Backend:
         if name not in self._made:
@@ -57,6 +56,14 @@ class Backends(Mapping[str, Backend]):
         if name != "auto" and name not in self:
             fix = did_you_mean(str(name), self) or f"use auto, {', '.join(self)}"
             raise EinlogError(f"{name} is not a backend", fix=fix)
+
+
+@lru_cache(maxsize=1)
+def _scan(path: tuple[str, ...]) -> dict[str, EntryPoint]:
+    """The scan is made again only once the import path has changed."""
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=_GROUP) if point.name not in (*_BUILT_IN, "auto")}
 
 
 def _load(point: EntryPoint) -> Backend:

@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from einlog.data.packed import Packed
+
 Key: TypeAlias = str | int | float
 Codes: TypeAlias = NDArray[np.int64]
 Keys: TypeAlias = NDArray[Any]
@@ -17,7 +19,13 @@ Keys: TypeAlias = NDArray[Any]
 KeyKind: TypeAlias = Literal["string", "integer", "float"]
 
 
-def kind_of(keys: Keys) -> KeyKind:
+def unpacked(keys: Keys | Packed) -> Keys:
+    return keys.strings if isinstance(keys, Packed) else keys
+
+
+def kind_of(keys: Keys | Packed) -> KeyKind:
+    if isinstance(keys, Packed):
+        return "string"
     return "integer" if keys.dtype.kind in "iub" else "float" if keys.dtype.kind == "f" else "string"
 
 
@@ -28,13 +36,22 @@ class Column:
     A column of a text file is `untyped`: whether `7` is a number depends on the other columns of its domain.
     """
 
-    keys: Keys
+    held: Keys | Packed
     rows: NDArray[np.integer[Any]] | None = None
     untyped: bool = False
     decimal_comma: bool = False
 
+    @property
+    def keys(self) -> Keys:
+        return unpacked(self.held)
+
+    def first(self, count: int) -> list[Any]:
+        """The first few of `keys`, without unpacking the rest."""
+        found: list[Any] = unpacked(self.held[:count]).tolist()
+        return found
+
     def __len__(self) -> int:
-        return len(self.keys if self.rows is None else self.rows)
+        return len(self.held if self.rows is None else self.rows)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from einlog.data.columns import Codes, KeyKind, Keys, kind_of
+from einlog.data.columns import Codes, KeyKind, Keys, kind_of, unpacked
+from einlog.data.packed import Packed
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -105,7 +106,7 @@ class Floats(Dictionary):
 class Listed(Dictionary):
     """Distinct keys in a given order. Strings may `grow`."""
 
-    def __init__(self, name: str, keys: Keys, *, ordered: bool, grows: bool = False) -> None:
+    def __init__(self, name: str, keys: Keys | Packed, *, ordered: bool, grows: bool = False) -> None:
         self.name, self.ordered, self.grows = name, ordered and not grows, grows
         self.size = None if grows else len(keys)
         self.kind = kind_of(keys) if len(keys) or grows else None
@@ -114,7 +115,7 @@ class Listed(Dictionary):
 
     @property
     def keys(self) -> Keys:
-        return self._keys[: self._count]
+        return unpacked(self._keys)[: self._count]
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -134,7 +135,10 @@ class Listed(Dictionary):
         return table
 
     def decode(self, codes: Codes) -> Keys:
-        return np.asarray(self._keys[codes], self._keys.dtype)
+        if isinstance(self._keys, Packed) and 16 * codes.size < self._count:
+            return self._keys[codes.ravel()].strings.reshape(codes.shape)
+        keys = unpacked(self._keys)
+        return np.asarray(keys[codes], keys.dtype)
 
     def _find(self, keys: Keys) -> tuple[Codes, Mask]:
         if self.kind == "string" and (keys.size > 16 or not self.ordered):  # A few keys do not repay a table.
@@ -159,7 +163,7 @@ class Listed(Dictionary):
                 count = self._count + len(new)
                 if count > len(self._keys):
                     self._keys = np.concatenate([self.keys, np.empty(count, object)])
-                self._keys[self._count : count] = new
+                unpacked(self._keys)[self._count : count] = new
                 self._codes.update(zip(new, range(self._count, count), strict=True))
                 self._count = count
         return self.find(keys)

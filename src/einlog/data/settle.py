@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from einlog.data.columns import Column, Keys, kind_of
+from einlog.data.packed import Packed
 from einlog.diagnostics import DataError, EinlogWarning
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -19,14 +20,14 @@ _AS_STRINGS = "read the file with strings=true to keep its keys as text"
 _Described = Sequence[tuple[Column, str]]
 
 
-def settle(columns: _Described, *, strings: bool = False) -> list[Keys]:
+def settle(columns: _Described, *, strings: bool = False) -> Sequence[Keys | Packed]:
     """Each column's `keys` in the kind of their common domain. A column comes with its description for messages.
 
     Keys keep their positions, so `1` and `1.0` in one column of text come back as the same float twice.
     """
-    filled = [(column, where) for column, where in columns if len(column.keys)]
-    words = next(((c, where) for c, where in filled if not c.untyped and kind_of(c.keys) == "string"), None)
-    numbers = next(((c, where) for c, where in filled if not c.untyped and kind_of(c.keys) != "string"), None)
+    filled = [(column, where) for column, where in columns if len(column.held)]
+    words = next(((c, where) for c, where in filled if not c.untyped and kind_of(c.held) == "string"), None)
+    numbers = next(((c, where) for c, where in filled if not c.untyped and kind_of(c.held) != "string"), None)
     if numbers and words:
         raise _mixed(words[0].keys[0], words[1], *numbers)
     if numbers and strings:
@@ -35,10 +36,12 @@ def settle(columns: _Described, *, strings: bool = False) -> list[Keys]:
             fix="write that key in quotes, or convert its column to text",
         )
     settled = None if strings or words else _as_numbers(columns, numbers)
-    return [_as_strings(column.keys) for column, _ in columns] if settled is None else settled
+    return [_as_strings(column.held) for column, _ in columns] if settled is None else settled
 
 
-def _as_strings(keys: Keys) -> Keys:
+def _as_strings(keys: Keys | Packed) -> Keys | Packed:
+    if isinstance(keys, Packed):
+        return keys
     return (
         keys.astype(object, copy=False) if kind_of(keys) == "string" else np.fromiter(map(str, keys.tolist()), object)
     )
@@ -70,7 +73,7 @@ def _as_numbers(columns: _Described, typed: tuple[Column, str] | None) -> list[K
 
 def _warn_of_stray(key: str, where: str, columns: _Described) -> None:
     """One `n/a` among numbers turns them all into strings. Digits such as 007 are meant to."""
-    sample = [(str(each), column) for column, _ in columns for each in column.keys[:32].tolist()]
+    sample = [(str(each), column) for column, _ in columns for each in column.first(32)]
     numbers = sum(_number(text, column) is not None for text, column in sample)
     if numbers >= 0.75 * len(sample) and not (key.isascii() and key.isdigit()):
         cause = f'"{key[:60]}" in {where} is not a plain number, so the numbers of its domain are strings too'
@@ -79,17 +82,17 @@ def _warn_of_stray(key: str, where: str, columns: _Described) -> None:
 
 def _parse(column: Column, where: str) -> Keys | str:
     """A column as numbers, or the first of its keys that is not plainly one."""
-    keys = column.keys
-    if not len(keys):
+    if not len(column.held):
         return np.empty(0, np.int64)
+    if kind_of(column.held) == "string" and _number(first := column.first(1)[0], column) is None:
+        return str(first)
+    keys = column.keys
     if kind_of(keys) == "float":
         return keys
     if kind_of(keys) == "integer":
         if keys.dtype == np.uint64 and keys.max() >= 2**63:
             raise DataError(f"the key {keys.max()} in {where} is past 64 bits", fix="give such keys as strings")
         return keys.astype(np.int64, copy=False)
-    if _number(keys[0], column) is None:
-        return str(keys[0])
     texts: list[str] = keys.tolist()
     if all(map(_INTEGER.fullmatch, texts)):
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from einlog.data.columns import Codes, Listing
+from einlog.data.columns import Codes, Listing, unpacked
 from einlog.data.dictionaries import Dictionary
 from einlog.data.tensors import Dense, Tensor
 from einlog.diagnostics import DataError, ProgramError, did_you_mean, missing_extra
@@ -120,8 +120,11 @@ def _codes(
     listing: Listing, position: int, evidence: Evidence, place: int, source: Source, domain: Dictionary
 ) -> Codes:
     """The code of each row of a column, which is at that place in its domain's evidence."""
-    keys, rows = evidence.keys[place], listing.columns[position].rows
-    codes, found = domain.add(keys) if evidence.codes is None else (evidence.codes[place], np.ones(1, np.bool_))
+    rows = listing.columns[position].rows
+    if evidence.codes is not None:
+        return evidence.codes[place] if rows is None else evidence.codes[place][rows]
+    keys = unpacked(evidence.keys[place])
+    codes, found = domain.add(keys)
     if not found.all():
         from einlog.data.files.request import unit_of
 

@@ -9,8 +9,9 @@ from itertools import count
 
 import numpy as np
 
-from einlog.data.columns import Codes, Column, KeyKind, Keys, kind_of
+from einlog.data.columns import Codes, Column, KeyKind, Keys, kind_of, unpacked
 from einlog.data.dictionaries import Dictionary, Listed, Positions, Undecided, growing
+from einlog.data.packed import Packed, merge, pack_strings
 from einlog.data.settle import settle
 from einlog.diagnostics import DataError, EinlogError, Span, did_you_mean
 from einlog.ir.axes import Axis
@@ -28,7 +29,7 @@ class Evidence:
 
     sizes: list[tuple[int, str, Span | None]] = field(default_factory=list)
     columns: list[tuple[Column, str, Span | None]] = field(default_factory=list)
-    keys: list[Keys] = field(default_factory=list)
+    keys: list[Keys | Packed] = field(default_factory=list)
     """The columns' keys in the domain's one kind, once it is settled."""
     codes: list[Codes] | None = None
     """Their codes, if settling came by them."""
@@ -68,7 +69,7 @@ def _settle(domain: Domain, evidence: Evidence) -> Keys:
         )
     except EinlogError as error:
         raise error.at(span) from None
-    return keys
+    return unpacked(keys)
 
 
 def _distinct(columns: Sequence[Keys]) -> Keys:
@@ -84,10 +85,20 @@ def _distinct(columns: Sequence[Keys]) -> Keys:
     return np.flatnonzero(present) + int(low)
 
 
-def _strings(columns: Sequence[Keys]) -> tuple[Keys, list[Codes]]:
-    """The distinct strings, sorted, and each column's codes, with one look-up a key."""
+def _packed(keys: Keys | Packed) -> Packed | None:
+    return (
+        keys if isinstance(keys, Packed) else pack_strings(keys) if len(keys) else Packed(np.zeros((0, 1), np.uint64))
+    )
+
+
+def _strings(columns: Sequence[Keys | Packed]) -> tuple[Keys | Packed, list[Codes]]:
+    """The distinct strings, sorted, and each column's codes."""
+    if any(isinstance(keys, Packed) for keys in columns):
+        parts = [part for part in map(_packed, columns) if part is not None]
+        if len(parts) == len(columns):
+            return merge(parts)
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
-    numbered = [np.fromiter(map(numbers.__getitem__, keys.tolist()), np.int64, len(keys)) for keys in columns]
+    numbered = [np.fromiter(map(numbers.__getitem__, unpacked(keys).tolist()), np.int64, len(keys)) for keys in columns]
     found = list(numbers)  # In order of appearance, with the sorted runs that files tend to have, which sort quickly.
     order = np.fromiter(sorted(range(len(found)), key=found.__getitem__), np.int64, len(found))
     codes = np.empty_like(order)
@@ -107,9 +118,9 @@ def _fixed(domain: Domain, evidence: Evidence, own: Keys) -> Dictionary | None:
     if any(len(keys) and kind_of(keys) == "string" for keys in columns):
         if domain.grows == "positions":
             return Positions(domain.name, None)
-        keys, evidence.codes = _strings(columns)
-        return Listed(domain.name, keys, ordered=True)
-    keys = _distinct(columns)
+        strings, evidence.codes = _strings(columns)
+        return Listed(domain.name, strings, ordered=True)
+    keys = _distinct([unpacked(keys) for keys in columns])
     integers = kind_of(keys) == "integer" and len(keys)
     if domain.grows == "positions":
         return Positions(domain.name, None, least=int(keys[-1]) + 1 if integers else 0)

@@ -16,6 +16,7 @@ from einlog.data.columns import Column, Listing
 from einlog.data.files.cells import Line, drop_gaps, normalised, rewrite, through, too_large
 from einlog.data.files.dates import UTC, trimmed
 from einlog.data.files.request import Request
+from einlog.data.packed import FEWEST, Packed, is_printable, pack
 from einlog.diagnostics import DataError
 
 
@@ -37,9 +38,17 @@ def encode_strings(cells: Any) -> Column:
     encoded = pc.dictionary_encode(cells.cast(pa.large_string()))
     if not len(encoded):
         return Column(np.empty(0, object), np.empty(0, np.int32))
-    keys = encoded.chunks[-1].dictionary.to_pylist()  # The chunks share one dictionary.
+    keys = encoded.chunks[-1].dictionary  # The chunks share one dictionary.
     rows = np.concatenate([to_numpy(chunk.indices) for chunk in encoded.chunks])
-    return Column(np.fromiter(keys, object, len(keys)), rows)
+    return Column(_packed(keys) or np.fromiter(keys.to_pylist(), object, len(keys)), rows)
+
+
+def _packed(strings: Any) -> Packed | None:
+    if len(strings) < FEWEST or strings.null_count:
+        return None
+    _, offsets, characters = strings.buffers()
+    bounds, text = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset), characters.to_pybytes()
+    return pack(text, bounds[:-1], bounds[1:]) if is_printable(text) else None
 
 
 def data_columns(schema: Any) -> list[int]:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from einlog.data.columns import Column, Listing
 from einlog.data.files.dates import spelt
 from einlog.data.files.request import Request
+from einlog.data.packed import Packed
 from einlog.diagnostics import DataError
 
 Line: TypeAlias = Callable[[int], int]
@@ -40,19 +41,24 @@ def rewrite(column: Column, change: Callable[[str], str]) -> Column:
         return column
     united = encode(after)
     assert united.rows is not None
-    return replace(column, keys=united.keys, rows=united.rows[column.rows])
+    return replace(column, held=united.held, rows=united.rows[column.rows])
 
 
 def normalised(column: Column) -> Column:
-    return column if all(map(str.isascii, column.keys.tolist())) else rewrite(column, normal)
+    plain = isinstance(column.held, Packed) or all(map(str.isascii, column.keys.tolist()))
+    return column if plain else rewrite(column, normal)
+
+
+def has_empty(column: Column) -> bool:
+    return column.rows is not None and not isinstance(column.held, Packed) and bool((column.keys == "").any())
 
 
 def take(column: Column, kept: NDArray[np.intp]) -> Column:
     """Some rows of a column. Keys that none of them has must go, or they would join the domain."""
     if column.rows is None:
-        return replace(column, keys=column.keys[kept])
+        return replace(column, held=column.held[kept])
     used, rows = np.unique(column.rows[kept], return_inverse=True)
-    return replace(column, keys=column.keys[used], rows=rows)
+    return replace(column, held=column.held[used], rows=rows)
 
 
 def drop_gaps(

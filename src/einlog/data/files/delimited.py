@@ -19,13 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
-from einlog.data.files.cells import encode, rewrite
-from einlog.data.files.hashing import encode_lines
+from einlog.data.files.cells import encode, has_empty, rewrite
 from einlog.data.files.layout import SAMPLE, Layout, find_layout, is_comment
 from einlog.data.files.records import PADDING, Dialect, Record, skip_lines, split_records
 from einlog.data.files.request import Request
 from einlog.data.files.separators import find_hint, find_separator
 from einlog.data.files.tables import Body, collect, finish
+from einlog.data.packed import FEWEST, Packed, is_printable, line_bounds, pack
 from einlog.data.text import read_utf8
 
 LARGE = 4 << 20
@@ -124,9 +124,9 @@ def read_regular(data: bytes, layout: Layout, dialect: Dialect, request: Request
         return columns
     strip = methodcaller("strip", PADDING)
     if not data.isascii() or b" " in data or (separator != "\t" and b"\t" in data):
-        columns = [column if column.rows is None else rewrite(column, strip) for column in columns]
+        columns = [c if c.rows is None or isinstance(c.held, Packed) else rewrite(c, strip) for c in columns]
     # A row of empty cells is a blank line, which only the record splitter can tell from a row with gaps.
-    return None if all(column.rows is not None and (column.keys == "").any() for column in columns) else columns
+    return None if all(map(has_empty, columns)) else columns
 
 
 def _may_have_comments(data: bytes, layout: Layout, request: Request) -> bool:
@@ -154,10 +154,13 @@ def _split(data: bytes, layout: Layout, separator: str) -> list[Column] | None:
     integers = _integers(data, rows * width)
     if integers is not None:
         return [Column(integers[position::width].copy()) for position in layout.picked]
-    if (hashed := encode_lines(data, width, layout.picked)) is not None:
-        return hashed
+    if rows >= FEWEST and is_printable(data := data + b"\n", but=rows * width):
+        starts, ends = line_bounds(data)
+        found = [pack(data, starts[position::width], ends[position::width]) for position in layout.picked]
+        if None not in found:
+            return [Column(*cells.distinct()) for cells in found if cells is not None]
     cells = data.decode().split("\n")
-    return [encode(cells[position::width]) for position in layout.picked]
+    return [encode(cells[position : rows * width : width]) for position in layout.picked]
 
 
 def _integers(data: bytes, count: int) -> NDArray[np.int64] | None:

@@ -25,7 +25,7 @@ def find_hint(data: bytes) -> str | None:
 def find_separator(data: bytes, offset: int, line: int, usual: str, request: Request) -> str:
     """The separator that splits the rows evenly, into what the tensor needs. `usual` is the extension's own."""
     head = data[offset : offset + 65536]
-    if request.options.quotes is not False:
+    if request.options.quotes is not False and b'"' in head:
         head = re.sub(rb'(?<![^\t;,| \r\n])"(?:[^"]|"")*+"(?![^\t;,| \r\n])', b"", head)  # Quoted cells have no say.
     present = [separator for separator in _SEPARATORS if separator.encode() in head]
     if present in ([], [usual]):

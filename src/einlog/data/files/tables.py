@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from einlog.data.columns import Column, Listing
-from einlog.data.files.cells import Line, drop_gaps, encode, normalised, rewrite, take, through
+from einlog.data.files.cells import Line, drop_gaps, encode, has_empty, normalised, rewrite, take, through
 from einlog.data.files.decimals import parse_numbers
 from einlog.data.files.layout import NO_VALUE, Layout, is_comment
 from einlog.data.files.records import Record
@@ -83,13 +83,10 @@ def finish(body: Body, layout: Layout, request: Request, *, european: bool = Fal
 
 def _gaps(column: Column, is_key: bool, request: Request) -> NDArray[np.bool_]:
     missing = request.options.missing
-    if column.rows is not None and not (is_key and missing == "keep"):
-        if is_key or missing != "skip":
-            empty = column.keys == ""
-        else:
-            empty = np.array([text.casefold() in NO_VALUE for text in column.keys], bool)
-        if empty.any():
-            return np.asarray(empty[column.rows])
+    if column.rows is not None and missing == "skip" and not is_key:
+        return np.array([text.casefold() in NO_VALUE for text in column.keys], bool).take(column.rows)
+    if has_empty(column) and not (is_key and missing == "keep"):
+        return np.asarray((column.keys == "")[column.rows])
     return np.zeros(len(column), bool)
 
 

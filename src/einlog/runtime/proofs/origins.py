@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from einlog.data.columns import Codes, Listing
+from einlog.data.columns import Codes, Listing, unpacked
 from einlog.data.settle import settle
 from einlog.ir.symbols import File, Parameter, Rows, Source, Supplied
 from einlog.kernels.rows import Groups
@@ -74,7 +74,8 @@ class Origins:
             columns = []
             for column, name in zip(listing.columns, source.domains, strict=True):
                 domain = self.world.domains[name]
-                codes, _ = domain.find(settle([(column, listing.origin)], strings=domain.kind == "string")[0])
+                [keys] = settle([(column, listing.origin)], strings=domain.kind == "string")
+                codes, _ = domain.find(unpacked(keys))
                 columns.append(codes if column.rows is None else codes[column.rows])
             self._indexes[source.name] = Groups(columns, listing.count)
         return self._indexes[source.name]
