@@ -95,9 +95,8 @@ def compile_time():
     }
     table("Compile and run", "Whole, s", "A tenth, s", "Ratio")
     for name, (size, write) in writers.items():
-        tenth, whole = (
-            seconds(lambda text=text: einlog.compile(text).run()) for text in (write(size // 10), write(size))
-        )
+        texts = (write(size // 10), write(size))
+        tenth, whole = best([lambda text=text: einlog.compile(text).run() for text in texts], 3)
         print(f"| {size:,} {name} | {whole:.2f} | {tenth:.2f} | {whole / tenth:.1f} |")
 
 

@@ -1,5 +1,6 @@
 """Compiling, supplying inputs and reading results from Python."""
 
+import gc
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -173,3 +174,16 @@ def test_string_functions():
     source = 'W("ab12"), W("c")\nR(w, n, k) <- W(w), matches("[a-z]+[0-9]+", w), '
     source += "n = to_integer(substring(w, 2, 9)) + length(w), k = cat(w, to_string(n))"
     assert list(einlog.compile(source).run()["R"]) == [("ab12", 16, "ab1216")]
+
+
+def test_compiling_leaves_the_collector_as_it_was():
+    with pytest.raises(einlog.EinlogError):
+        einlog.compile("P(")
+    einlog.compile("P(1)").run()
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        einlog.compile("P(1)").run()
+        assert not gc.isenabled()
+    finally:
+        gc.enable()

@@ -1,6 +1,6 @@
 """Helpers shared by the tests of files and Python inputs."""
 
-from einlog.data.columns import Listing
+from einlog.data.columns import Listing, unpacked
 from einlog.data.files import read_file
 from einlog.data.settle import settle
 
@@ -11,7 +11,7 @@ def plain(result):
         return result.tolist()
     columns = []
     for column in result.columns:
-        [keys] = settle([(column, "a column")])
+        keys = unpacked(settle([(column, "a column")])[0])
         columns.append((keys if column.rows is None else keys[column.rows]).tolist())
     if result.values is not None:
         columns.append(result.values.tolist())

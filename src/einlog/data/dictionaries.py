@@ -146,9 +146,9 @@ class Listed(Dictionary):
             codes = np.fromiter(map(self._codes.get, flat, [-1] * len(flat)), np.int64, len(flat)).reshape(keys.shape)
             return np.asarray(np.maximum(codes, 0)), np.asarray(codes >= 0)
         if keys.size > 1000 and self._table is not None:
-            codes = self._table[np.clip(keys, self.keys[0], self.keys[-1]) - self.keys[0]]
+            codes = self._table.take(keys - self.keys[0], mode="clip")
             found = (codes >= 0) & (keys >= self.keys[0]) & (keys <= self.keys[-1])
-            return codes * found, found
+            return (codes if found.all() else codes * found), found
         places = np.minimum(
             np.searchsorted(self.keys, keys, sorter=None if self.ordered else self._order), self._count - 1
         )

@@ -68,9 +68,10 @@ class Packing:
     def unpack(self, packed: Codes) -> tuple[Codes, ...]:
         columns = []
         for prefixes, keys, low, width in reversed(self._steps):
-            packed, column = np.divmod(packed, width)
-            columns.append(column + low if keys is None else keys[column])
-            packed = packed if prefixes is None else prefixes[packed]
+            above = packed // width  # Division by one number is vectorised, and `divmod` is not.
+            column = packed - above * width
+            columns.append(np.add(column, low, out=column) if keys is None else keys[column])
+            packed = above if prefixes is None else prefixes[above]
         return tuple(reversed(columns))
 
 

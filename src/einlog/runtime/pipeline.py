@@ -25,6 +25,7 @@ from einlog.kernels.context import Context, Registers, Silent
 from einlog.plan.emit import Planner, TensorTypes
 from einlog.plan.route import Router
 from einlog.runtime.binding import Binding
+from einlog.runtime.collector import collector_paused
 from einlog.runtime.options import Options
 from einlog.vm.machine import Executable, link
 from einlog.vm.tracing import Event, Observer
@@ -62,6 +63,7 @@ class Pipeline:
     It may run in several threads at once.
     """
 
+    @collector_paused()
     def __init__(self, graph: EinsumGraph, *, passes: bool = True) -> None:
         self.graph = graph = optimise(graph) if passes else graph
         self.types, self.backends = TensorTypes(graph.tensors), Backends()
@@ -118,6 +120,7 @@ class Pipeline:
             context.arrays.differentiable,
         )
 
+    @collector_paused()
     def bytecode(self, context: Context, options: Options) -> Program:
         return self._planner(context, options).program(self.graph.nodes, {}, self._kept)
 

@@ -18,6 +18,7 @@ from einlog.ir.symbols import File, Parameter, Supplied
 from einlog.kernels.context import Context
 from einlog.runtime.answers import Answer
 from einlog.runtime.binding import Binding, bind, choose_library
+from einlog.runtime.collector import collector_paused
 from einlog.runtime.loading import Data, Loader
 from einlog.runtime.operators import Operators
 from einlog.runtime.options import Options, make_options
@@ -244,6 +245,7 @@ class Run:
         return Result(self, pipeline.graph.outputs, registers, context)
 
 
+@collector_paused()
 def build(
     statements: Sequence[tree.Statement],
     folder: Path | None,
@@ -282,9 +284,10 @@ def compile(
     With `files=False` it can neither read nor write a file. `logic` names the soft logic of `score`, or maps each of
     "and", "or", "not", "exists", "forall" and "implies" to its own. `optimise=False` turns the passes off.
     """
-    statements = (
-        parse(source) if isinstance(source, str) else tuple(source) if isinstance(source, Iterable) else (source,)
-    )
+    with collector_paused():
+        statements = (
+            parse(source) if isinstance(source, str) else tuple(source) if isinstance(source, Iterable) else (source,)
+        )
     if not all(isinstance(statement, tree.Statement) for statement in statements):
         raise EinlogError(
             f"compile takes a program's text, not a {type(source).__name__}", fix="for a file, use einlog.load"

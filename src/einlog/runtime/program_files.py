@@ -7,10 +7,12 @@ from pathlib import Path
 from einlog.data.text import as_text, read_bytes
 from einlog.diagnostics import EinlogError
 from einlog.ir.graph import EinsumGraph
+from einlog.runtime.collector import collector_paused
 from einlog.syntax.parser import parse
 from einlog.syntax.tree import Statement
 
 
+@collector_paused()
 def read_program(path: Path, *, files: bool = True) -> tuple[Statement, ...] | EinsumGraph:
     """The file is read once, since it may be a pipe. Without `files` it may not include another."""
     data, suffix = read_bytes(path), path.suffix.lower()
