@@ -62,7 +62,7 @@ def test_the_json_of_the_rust_project():
         (lambda: from_json('{"Not": 1, "Not": 2}'), "twice"),
         (lambda: from_json('{"Pred": {"name": "P", "args": [{"Typed": {}}]}}'), "Typed"),
         (lambda: from_json('{"version": "2.0.0", "expr": {}}'), "version"),
-        (lambda: from_json('{"Not":' * 5000), "nests"),
+        (lambda: from_json('{"Not":' * 5000 + '{"Pred": {"name": "P", "args": []}}' + "}" * 5000), "nests"),
         (lambda: reduce(And, [P] * 200), "nests"),
         (lambda: Pred("P", ["x"]), "must be a Term"),
         (lambda: And(P, x), "must be a TLExpr"),

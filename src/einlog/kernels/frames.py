@@ -60,7 +60,7 @@ def take(frame: Frame, rows: Codes | None, context: Context) -> Frame:
     """Some of the frame's rows; `None` is all."""
     if rows is None:
         return frame
-    if frame.values is not None:
+    if frame.values is not None and frame.extents and len(rows) > frame.rows:
         context.reserve_block((len(rows), *frame.extents.values()))
     return Frame(
         {axis: take_codes(column, rows, context) for axis, column in frame.keys.items()},

@@ -45,7 +45,8 @@ def read_parquet(path: Path, request: Request) -> Listing:
             wanted = [names[position] for position in request.pick(names, len(names))]
             if any(names.count(name) > 1 for name in wanted):
                 raise DataError(f"{path} has several columns of one name", fix="rename all but one")
-            table = file.read(list(dict.fromkeys(wanted)))
+            # Older releases of PyArrow cannot read a file that has no row group.
+            table = file.read(list(dict.fromkeys(wanted))) if file.num_row_groups else file.schema_arrow.empty_table()
             table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"{path} is not a readable Parquet file: {error}") from None
