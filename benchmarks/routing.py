@@ -108,18 +108,24 @@ def run_here(name, backend, cut_off):
         sys.exit(f"{name} on {backend}: {error.cause}")
 
 
-def measure(name, backend, repeats, cut_off=0.0):
-    """The answer's size and the best time, or `None` and infinity for a run that fails or is cut off."""
-    count, best = None, math.inf
+def measure(name, backend, cut_off=0.0):
+    """The time and the answer's size, or infinity and `None` for a run that fails or is cut off."""
+    command = [sys.executable, __file__, "--here", name, backend, str(cut_off)]
+    with tempfile.TemporaryDirectory() as scratch:  # A run that is cut off cannot remove its own files.
+        run = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": scratch}, check=False)
+    return (math.inf, None) if run.returncode else tuple(json.loads(run.stdout)[::-1])
+
+
+def contest(name, repeats):
+    """The best run of the router and of each backend. They take turns, so that all meet the same conditions."""
+    runs = {backend: [] for backend in ("auto", *FORCED)}
     for _ in range(repeats):
-        command = [sys.executable, __file__, "--here", name, backend, str(cut_off)]
-        with tempfile.TemporaryDirectory() as scratch:  # A run that is cut off cannot remove its own files.
-            run = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | {"TMPDIR": scratch}, check=False)
-        if run.returncode:
-            break
-        count, seconds = json.loads(run.stdout)
-        best = min(best, seconds)
-    return count, best
+        runs["auto"].append(measure(name, "auto"))
+        if runs["auto"][-1][1] is None:
+            sys.exit(f"{name} failed under the router")
+        for backend in FORCED:
+            runs[backend].append(measure(name, backend, cut_off=2 * runs["auto"][-1][0] + 0.2))
+    return [min(found, key=lambda run: run[0]) for found in runs.values()]
 
 
 def main():
@@ -133,11 +139,8 @@ def main():
     print(f"| Program | Entries | Router, s | {' | '.join(FORCED)} | Router / best |\n|---|" + "---:|" * 6)
     missed = []
     for name in (name for name in PROGRAMS if arguments.only in name):
-        count, routed = measure(name, "auto", arguments.repeats)
-        if count is None:
-            sys.exit(f"{name} failed under the router")
-        cut_off = 2 * routed + 0.2
-        counts, times = zip(*(measure(name, each, arguments.repeats, cut_off) for each in FORCED), strict=True)
+        (routed, count), *forced = contest(name, arguments.repeats)
+        times, counts = zip(*forced, strict=True)
         if set(counts) - {None, count}:
             sys.exit(f"the backends disagree on {name}: {count} entries under the router, and {counts}")
         best = min(times)

@@ -30,6 +30,7 @@ _TITLES = {
 }
 _COLUMNS = "Case|Answers|Threads|Einlog, s|whole process, s|MB|over one thread|over its like|Peers: s, MB, times slower"
 _EINLOG_LIMIT = 300
+_TURNS = 3
 
 
 def parse_arguments():
@@ -95,9 +96,16 @@ class Bench:
             elif peer in self.options.peers and peer != "souffle" and importlib.util.find_spec(peer):
                 yield {"duckdb": "DuckDB", "scipy": "SciPy"}[peer], self.child(peer, case, threads, limit)[0]
 
-    def row(self, case, threads):
+    def own_times(self, case):
+        """The best run on each number of threads. They take turns, so that a slow spell of the machine hits all."""
+        runs = {threads: [] for threads in self.options.threads}
+        for _ in range(_TURNS):
+            for threads, found in runs.items():
+                found.append(self.child("einlog", case, threads, _EINLOG_LIMIT, runs=(1, 7))[0])
+        return {threads: min(found, key=lambda run: run.seconds) for threads, found in runs.items()}
+
+    def row(self, case, threads, ours):
         once, whole = self.child("einlog", case, threads, _EINLOG_LIMIT, runs=(1, 1))
-        ours = self.child("einlog", case, threads, _EINLOG_LIMIT, runs=(2, 7))[0]
         self.times[case.name, threads] = ours.seconds
         counts, shown = {case.count, once.count, ours.count} - {None}, []
         for name, theirs in self.peers(case, threads):
@@ -128,8 +136,8 @@ class Bench:
         for cells in (_COLUMNS.split("|"), ["---"] * (_COLUMNS.count("|") + 1)):
             print("|", " | ".join(cells), "|")
         for case in cases:
-            for threads in self.options.threads:
-                print("|", " | ".join(map(str, self.row(case, threads))), "|", flush=True)
+            for threads, ours in self.own_times(case).items():
+                print("|", " | ".join(map(str, self.row(case, threads, ours))), "|", flush=True)
         means = [(key, ratios) for key, ratios in self.ratios.items() if key[0] == group and len(ratios) > 1]
         print(end="\n" if means else "")
         for (_, name, threads), ratios in sorted(means):

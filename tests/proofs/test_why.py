@@ -123,6 +123,13 @@ def test_a_shared_subproof_is_set_out_once():
     assert all(sum(f"F({n})  by" in line for line in lines) == 1 for n in range(2, 61))
 
 
+def test_a_value_that_a_cycle_drove_to_its_cap_says_so():
+    source = "E(A, B), E(B, A), E(C, D)\nX[A] = 0\nX[C] = 0\nX[b] max= min(X[a] + 30, 100) if E(a, b)"
+    result = einlog.compile(source).run()
+    assert "going round a cycle" in str(result.why("X[A]"))
+    assert "going round a cycle" not in str(result.why("X[D]"))
+
+
 def test_a_path_never_goes_round_a_cycle_of_ties():
     roads = {("B", "A"): 0.0, ("A", "B"): 0.0, ("S", "B"): 0.1, ("A", "T"): 0.2, ("S", "T"): 1.0}
     proof = why("Dist[S] = 0\nDist[b] min= Dist[a] + Road[a, b]", "Dist[T]", {"Road": roads})

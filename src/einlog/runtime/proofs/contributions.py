@@ -31,6 +31,11 @@ _COMBINE: dict[str, Callable[[Any], Any]] = {
     "prod": np.prod,
     "logsumexp": np.logaddexp.reduce,
 }
+_CIRCULAR = "this value was reached by going round a cycle, so no path of final values leads back to the data"
+
+
+def _height(entry: Entry) -> Entry:
+    return Entry(entry.name + HEIGHT, entry.keys)
 
 
 def _inside(clause: Clause) -> tuple[tuple[str, ...], t.Reduce | t.Add] | None:
@@ -133,7 +138,8 @@ class Contributions:
                 ties = np.flatnonzero(self._near(values, value, scale * settles))
                 ties = ties[np.argsort(np.abs(values[ties] - value), kind="stable")].tolist()
                 grounded = (n for n in ties if self._descends(entry, parts[owners[n]], int(places[n])))
-                return replace(step, reasons=(reason(next(grounded, ties[0])),)) if ties else None
+                note = _CIRCULAR if self._measured and self.world.value(_height(entry)) is None else step.note
+                return replace(step, reasons=(reason(next(grounded, ties[0])),), note=note) if ties else None
             if not self._near(_COMBINE[step.operator](values), value, scale):
                 return None
             sizes = {"logsumexp": values, "prod": np.abs(np.log(np.abs(values)))}.get(step.operator, np.abs(values))
@@ -147,7 +153,7 @@ class Contributions:
         if isinstance(part, Given) or not self._measured:
             return True
         world, clause, bindings = self.world, part.clause, part.bindings(place)
-        own = world.value(Entry(entry.name + HEIGHT, entry.keys))
+        own = world.value(_height(entry))
         heights = (
             world.value(world.entry(read.name + HEIGHT, read.indices, bindings))
             for read in direct_reads((clause.term, clause.conjuncts), clause.variables)
