@@ -22,6 +22,7 @@ from einlog.ir import nodes, symbols
 from einlog.ir.axes import Axis
 from einlog.ir.expressions import Guard, Held, KeyCall, KeyExpression, Literal, Read, TensorID, axes_in
 from einlog.ir.graph import EinsumGraph, Output
+from einlog.ir.labels import written_name
 from einlog.ir.semirings import BOOLEAN
 from einlog.ir.traverse import references, walk
 
@@ -205,7 +206,7 @@ class _Lowering:
         for name in stratum.members:
             initial = self._base(name, () if name in averaged else base[name])
             result = builder.tensor(predicates[name].domains, predicates[name].boolean)
-            span, label = spans.get(name), name.partition("^")[0]  # Messages call a copy by its original's name.
+            span, label = spans.get(name), written_name(name)
             members.append(nodes.Member(result, SEMIRINGS[predicates[name].operator], initial, span=span, label=label))
         label, span = ", ".join(stratum.members[:5]), stratum.recursive[0].span
         if stratum.stepping:

@@ -74,6 +74,8 @@ def is_printable(text: bytes, but: int = 0) -> bool:
 
 
 def pack_strings(strings: NDArray[Any]) -> Packed | None:
+    if not len(strings):
+        return Packed(np.zeros((0, 1), np.uint64))
     text = "\n".join([*strings.tolist(), ""]).encode(errors="surrogatepass")
     if not is_printable(text, but=len(strings)):
         return None

@@ -27,15 +27,16 @@ def read_text(path: Path) -> str:
 
 def as_text(data: bytes, path: Path) -> str:
     """The same, for a file whose content has been read."""
-    return _as_utf8(data, path, None).decode().replace("\r\n", "\n").replace("\r", "\n")
+    return as_utf8(data, path).decode().replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_utf8(path: Path, encoding: str | None = None) -> bytes:
     """A file's text as valid UTF-8 with no byte-order mark. Line ends stay as they are."""
-    return _as_utf8(read_bytes(path), path, encoding)
+    return as_utf8(read_bytes(path), path, encoding)
 
 
-def _as_utf8(data: bytes, path: Path, encoding: str | None) -> bytes:
+def as_utf8(data: bytes, path: Path, encoding: str | None = None) -> bytes:
+    """The same, for a file whose content has been read."""
     if encoding := encoding or evident_encoding(data):
         data = _recode(data, encoding, path)
     if b"\0" in data:

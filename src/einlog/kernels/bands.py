@@ -30,7 +30,7 @@ _GAIN = 16
 class Limit:
     """A condition that holds for all keys of an axis up to some point, if it is `upper`, or else from some point on."""
 
-    condition: KeyExpression
+    condition: KeyCall
     upper: bool
 
 

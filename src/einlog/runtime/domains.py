@@ -85,18 +85,12 @@ def _distinct(columns: Sequence[Keys]) -> Keys:
     return np.flatnonzero(present) + int(low)
 
 
-def _packed(keys: Keys | Packed) -> Packed | None:
-    return (
-        keys if isinstance(keys, Packed) else pack_strings(keys) if len(keys) else Packed(np.zeros((0, 1), np.uint64))
-    )
-
-
 def _strings(columns: Sequence[Keys | Packed]) -> tuple[Keys | Packed, list[Codes]]:
     """The distinct strings, sorted, and each column's codes."""
     if any(isinstance(keys, Packed) for keys in columns):
-        parts = [part for part in map(_packed, columns) if part is not None]
-        if len(parts) == len(columns):
-            return merge(parts)
+        parts = [keys if isinstance(keys, Packed) else pack_strings(keys) for keys in columns]
+        if None not in parts:
+            return merge([part for part in parts if part is not None])
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     numbered = [np.fromiter(map(numbers.__getitem__, unpacked(keys).tolist()), np.int64, len(keys)) for keys in columns]
     found = list(numbers)  # In order of appearance, with the sorted runs that files tend to have, which sort quickly.

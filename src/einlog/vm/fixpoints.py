@@ -15,6 +15,7 @@ from einlog.data.tensors import Dense, Tensor
 from einlog.diagnostics import RunError
 from einlog.ir.expressions import Apply, axes_in
 from einlog.ir.instructions import slot_name
+from einlog.ir.labels import label_of
 from einlog.ir.nodes import Clause, Einsum, Fixpoint, Map, Member
 from einlog.ir.traverse import all_nodes, walk
 from einlog.kernels.combine import unite
@@ -69,14 +70,9 @@ def run_fixpoint(
     return context.arrays.fixpoint(apply, lambda: _iterate(node, apply, context), context)
 
 
-def _names(node: Fixpoint) -> str:
-    names = dict.fromkeys(member.label for member in node.members[:5])
-    return ", ".join(names) + (", ..." if len(node.members) > 5 else "")
-
-
 def _endless(node: Fixpoint, context: Context) -> RunError:
     return RunError(
-        f"{_names(node)} still changes after {context.settings.max_rounds:,} rounds",
+        f"{label_of(node)} still changes after {context.settings.max_rounds:,} rounds",
         fix="bound the recursion with a comparison or, if it does end, raise --max-rounds",
     )
 
@@ -157,14 +153,14 @@ class _Accumulation:
 
     def _check(self, rounds: int) -> None:
         node, context = self.node, self.context
-        context.progress.update(_names(node), f"round {rounds:,}, {self.total:,} facts")
+        context.progress.update(label_of(node), f"round {rounds:,}, {self.total:,} facts")
         # A best path visits no entry twice, so only a cycle that keeps improving outlasts the number of entries.
         improving = rounds > self.total + 1
         if (self.invents or improving) and rounds >= context.settings.max_rounds:
             raise _endless(node, context)
         if improving and not self.capped:
             raise RunError(
-                f"{_names(node)} has no fixpoint: going round a cycle keeps improving it",
+                f"{label_of(node)} has no fixpoint: going round a cycle keeps improving it",
                 fix="remove the cycle of negative length (positive, under max=), or count steps with an index",
             )
 
@@ -190,11 +186,13 @@ def _iterate(node: Fixpoint, apply: Callable[[Sequence[Tensor]], list[Tensor]], 
             context.action = f"{rounds:,} rounds"
             return following
         if rounds % 16 == 0 and change is _Change.LARGE and _change(node, earlier, following, context) is _Change.NONE:
-            raise RunError(f"{_names(node)} has no fixpoint: its values go round in a cycle", fix="damp the recursion")
+            raise RunError(
+                f"{label_of(node)} has no fixpoint: its values go round in a cycle", fix="damp the recursion"
+            )
         if rounds & (rounds - 1) == 0:
             earlier = following
         current = following
-        context.progress.update(_names(node), f"round {rounds:,}")
+        context.progress.update(label_of(node), f"round {rounds:,}")
     raise _endless(node, context)
 
 

@@ -11,6 +11,7 @@ from einlog.backends.base import Backend, Declined, Fusion
 from einlog.data.tensors import Tensor
 from einlog.diagnostics import EinlogError, RunError
 from einlog.ir.instructions import Instruction, OpCode, Program
+from einlog.ir.labels import written_name
 from einlog.ir.nodes import Einsum, Fixpoint, Operation, Step
 from einlog.kernels.context import Context, DenseOverBudget, OverBudget, Registers
 from einlog.vm.fixpoints import run_fixpoint
@@ -142,7 +143,7 @@ class _Linker:
             else:
                 context.action = f"moved to {name}" + (f": {context.action}" if context.action else "")
                 return
-        short, name = short or refusal, node.label.partition("^")[0] or "this equation"
+        short, name = short or refusal, written_name(node.label) or "this equation"
         if isinstance(short, OverBudget):
             raise OverBudget(f"in {name}, {short.cause}", node.span, short.fix) from None
         raise RunError(f"{name} ran out of memory", node.span, "set --memory lower") from None

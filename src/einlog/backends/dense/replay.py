@@ -109,7 +109,7 @@ def replaying(node: Simple, general: Kernel) -> Kernel:
             return general(registers, context)
         compute, shape, large = plan
         if large:
-            context.reserve(float(context.arrays.dtype.itemsize) * prod(shape), f"a dense tensor of shape {shape}")
+            context.reserve_block(shape)
         if ranged and any(registers[tensor].count() != shape[place] for tensor, place in ranged):
             return general(registers, context)
         return Dense(compute(blocks, context.arrays), shape)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from einlog.backends.base import Accumulator, Backend
 from einlog.data.tensors import Dense, Exchange, Tensor
 from einlog.ir.axes import Axis
-from einlog.ir.expressions import KeyCall, axes_in
+from einlog.ir.expressions import axes_in
 from einlog.ir.nodes import Combine, Einsum, Fixpoint, Member, Node, Simple
 from einlog.ir.semirings import BOOLEAN, SUM_PRODUCT
 from einlog.ir.statistics import Statistics
@@ -69,7 +69,7 @@ def _joins_on_band(node: Einsum) -> bool:
     atoms = [set(axes_in(read)) for read in (*node.operands, *node.guard.required)]
     linking = [part for part in node.guard.conditions if not any(atom.issuperset(axes_in(part)) for atom in atoms)]
     return any(
-        isinstance(limit.condition, KeyCall) and not all(isinstance(side, Axis) for side in limit.condition.arguments)
+        not all(isinstance(side, Axis) for side in limit.condition.arguments)
         for band in find_bands(linking)
         for limit in band.limits
     )

@@ -17,6 +17,7 @@ from einlog.backends.sparse.translate import tabulated_from, translate
 from einlog.data.tensors import Tensor
 from einlog.diagnostics import RunError
 from einlog.ir.expressions import Read, axes_in
+from einlog.ir.labels import label_of
 from einlog.ir.nodes import Clause, Combine, Einsum, Fixpoint
 from einlog.ir.semirings import BOOLEAN
 from einlog.ir.traverse import defined_in, rename_tensors
@@ -25,10 +26,6 @@ from einlog.kernels.context import Context, Registers
 _MARGINS = (256, 8192)
 _GROWTH = 16
 """How many times larger than its largest input a growing relation is guessed to become."""
-
-
-def label_of(node: Fixpoint) -> str:
-    return ", ".join(member.label for member in node.members[:5]) + (", ..." if len(node.members) > 5 else "")
 
 
 def _einsums(clause: Clause, member: Read) -> list[Einsum]:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from einlog.backends.sparse.carried import find_recursion
 from einlog.backends.sparse.crew import Crew, Words, address, fill
-from einlog.backends.sparse.fixpoints import label_of
 from einlog.backends.sparse.graph import Evaluate, Graph, build_graph
 from einlog.backends.sparse.native import layout as L
 from einlog.backends.sparse.native import library
@@ -20,6 +19,7 @@ from einlog.backends.sparse.tensors import Labels, Reached, Tiles
 from einlog.data.columns import Codes
 from einlog.data.tensors import Tensor
 from einlog.diagnostics import RunError
+from einlog.ir.labels import label_of
 from einlog.ir.nodes import Fixpoint
 from einlog.kernels.context import Context, Registers
 

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from einlog.diagnostics import EinlogError, did_you_mean
+from einlog.ir.labels import written_name
 from einlog.ir.nodes import Located
 from einlog.kernels.context import Settings
 
@@ -56,8 +57,7 @@ class Choices:
 
 
 def head_of(rule: Located) -> str:
-    """The name that the user wrote. Backward chaining marks its copies of a relation with a suffix."""
-    return rule.label.partition("^")[0] or "a rule"
+    return written_name(rule.label) or "a rule"
 
 
 def _number(value: object) -> bool:

@@ -154,13 +154,19 @@ def _split(data: bytes, layout: Layout, separator: str) -> list[Column] | None:
     integers = _integers(data, rows * width)
     if integers is not None:
         return [Column(integers[position::width].copy()) for position in layout.picked]
-    if rows >= FEWEST and is_printable(data := data + b"\n", but=rows * width):
-        starts, ends = line_bounds(data)
-        found = [pack(data, starts[position::width], ends[position::width]) for position in layout.picked]
-        if None not in found:
-            return [Column(*cells.distinct()) for cells in found if cells is not None]
+    if rows >= FEWEST and (packed := _packed(data + b"\n", rows, layout)) is not None:
+        return packed
     cells = data.decode().split("\n")
-    return [encode(cells[position : rows * width : width]) for position in layout.picked]
+    return [encode(cells[position::width]) for position in layout.picked]
+
+
+def _packed(lines: bytes, rows: int, layout: Layout) -> list[Column] | None:
+    """The picked columns of a table with a cell on each line, if all their cells are plain."""
+    if not is_printable(lines, but=rows * layout.width):
+        return None
+    starts, ends = line_bounds(lines)
+    found = [pack(lines, starts[place :: layout.width], ends[place :: layout.width]) for place in layout.picked]
+    return None if None in found else [Column(*cells.distinct()) for cells in found if cells is not None]
 
 
 def _integers(data: bytes, count: int) -> NDArray[np.int64] | None:

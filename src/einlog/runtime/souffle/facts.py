@@ -11,7 +11,7 @@ import numpy as np
 
 from einlog.data.columns import Column, Keys, Listing
 from einlog.data.files.cells import encode
-from einlog.data.text import evident_encoding, read_bytes, read_utf8
+from einlog.data.text import as_utf8, evident_encoding, read_bytes
 from einlog.diagnostics import DataError
 from einlog.kernels.souffle_functions import read_float, read_integer
 from einlog.syntax.souffle.tree import Kind
@@ -57,8 +57,8 @@ def read_facts(path: Path, kinds: Sequence[Kind], form: Format) -> Listing:
 def _lines(path: Path, kinds: Sequence[Kind], form: Format) -> bytes:
     """The lines that hold facts, each with its end, and without what an editor adds unasked."""
     data = read_bytes(path)
-    if evident_encoding(data):
-        data = read_utf8(path)
+    if encoding := evident_encoding(data):
+        data = as_utf8(data, path, encoding)
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
     if form.headers:
